@@ -1,0 +1,234 @@
+//! Classes: what kind of sandbox a run gets.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use kube::CustomResource;
+use parking_lot::RwLock;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{ByteSize, ClassName, Millicores, Reason, Result};
+
+/// A kind of sandbox that a lease can ask for. What is left out comes from the class `default`.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "leasebox.dev",
+    version = "v1alpha1",
+    kind = "SandboxClass",
+    plural = "sandboxclasses",
+    namespaced
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SandboxClassSpec {
+    /// The image: a tag, or a reference with a digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Limits of each sandbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourcesSpec>,
+    /// What a sandbox can reach.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<NetworkSpec>,
+    /// When a run's sandbox is created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<Start>,
+    /// The age at which a sandbox is replaced, whatever its lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_lifetime_seconds: Option<u32>,
+    /// The OCI runtime on Docker, or the RuntimeClass of a Pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime_class_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ResourcesSpec {
+    /// Memory, with no swap. Files in the home and in /tmp count toward it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<ByteSize>,
+    /// Cores.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<Millicores>,
+    /// Processes and threads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pids: Option<u32>,
+    /// The size of /home/user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<ByteSize>,
+    /// The size of /tmp.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tmp: Option<ByteSize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NetworkSpec {
+    /// None: loopback alone. Bridge: whatever the runtime's default network reaches.
+    #[serde(default)]
+    pub mode: NetworkMode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum NetworkMode {
+    #[default]
+    #[serde(alias = "none")]
+    None,
+    #[serde(alias = "bridge")]
+    Bridge,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Start {
+    #[default]
+    OnLease,
+    OnFirstCommand,
+}
+
+/// A class with nothing left out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Class {
+    pub name: ClassName,
+    pub image: String,
+    /// The ID or repo digest that the image must have, with `sha256:`.
+    pub image_digest: Option<String>,
+    pub resources: Resources,
+    pub network: NetworkSpec,
+    pub start: Start,
+    pub max_lifetime_seconds: u32,
+    pub runtime_class_name: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Resources {
+    pub memory: ByteSize,
+    pub cpu: Millicores,
+    pub pids: u32,
+    pub home: ByteSize,
+    pub tmp: ByteSize,
+}
+
+/// The least with which a supervisor and one shell work. To an engine, 0 would mean no limit.
+pub const MIN_RESOURCES: Resources = Resources {
+    memory: ByteSize(16 << 20),
+    cpu: Millicores(10),
+    pids: 8,
+    home: ByteSize(4096),
+    tmp: ByteSize(4096),
+};
+
+impl Default for Class {
+    fn default() -> Self {
+        Self {
+            name: ClassName::default(),
+            image: "leasebox-sandbox:dev".into(),
+            image_digest: None,
+            resources: Resources {
+                memory: ByteSize(1 << 30),
+                cpu: Millicores(1000),
+                pids: 256,
+                home: ByteSize(256 << 20),
+                tmp: ByteSize(256 << 20),
+            },
+            network: NetworkSpec::default(),
+            start: Start::default(),
+            max_lifetime_seconds: 7200,
+            runtime_class_name: None,
+        }
+    }
+}
+
+impl Class {
+    /// The class that `spec` describes, with this one filling its gaps.
+    pub fn derive(&self, name: ClassName, spec: SandboxClassSpec) -> Result<Self> {
+        let (asked, base) = (spec.resources.unwrap_or_default(), self.resources);
+        let image = spec.image.unwrap_or_else(|| self.image.clone());
+        let class = Self {
+            name,
+            image_digest: self.image_digest.clone().filter(|_| image == self.image),
+            image,
+            resources: Resources {
+                memory: asked.memory.unwrap_or(base.memory),
+                cpu: asked.cpu.unwrap_or(base.cpu),
+                pids: asked.pids.unwrap_or(base.pids),
+                home: asked.home.unwrap_or(base.home),
+                tmp: asked.tmp.unwrap_or(base.tmp),
+            },
+            network: spec.network.unwrap_or_else(|| self.network.clone()),
+            start: spec.start.unwrap_or(self.start),
+            max_lifetime_seconds: spec.max_lifetime_seconds.unwrap_or(self.max_lifetime_seconds),
+            runtime_class_name: spec.runtime_class_name.or_else(|| self.runtime_class_name.clone()),
+        };
+        class.check().map(|()| class)
+    }
+
+    fn check(&self) -> Result<()> {
+        fn at_least<T: PartialOrd + std::fmt::Display>(field: &str, value: T, least: T) -> Result<()> {
+            if value < least {
+                return Err(
+                    Reason::InvalidRequest.error(format!("{field} must be at least {least}, not {value}"))
+                );
+            }
+            Ok(())
+        }
+        let (has, least) = (self.resources, MIN_RESOURCES);
+        at_least("resources.memory", has.memory, least.memory)?;
+        at_least("resources.cpu", has.cpu, least.cpu)?;
+        at_least("resources.pids", has.pids, least.pids)?;
+        at_least("resources.home", has.home, least.home)?;
+        at_least("resources.tmp", has.tmp, least.tmp)?;
+        at_least("maxLifetimeSeconds", self.max_lifetime_seconds, 1)?;
+        at_least("the length of image", self.image.len(), 1)
+    }
+
+    /// Whether a digest, and not just a tag, decides the image.
+    pub fn is_pinned(&self) -> bool {
+        self.image_digest.is_some() || self.image.contains("sha256:")
+    }
+
+    /// The class as a document, with every value filled in.
+    pub fn object(&self) -> SandboxClass {
+        let Resources { memory, cpu, pids, home, tmp } = self.resources;
+        let spec = SandboxClassSpec {
+            image: Some(self.image.clone()),
+            resources: Some(ResourcesSpec {
+                memory: Some(memory),
+                cpu: Some(cpu),
+                pids: Some(pids),
+                home: Some(home),
+                tmp: Some(tmp),
+            }),
+            network: Some(self.network.clone()),
+            start: Some(self.start),
+            max_lifetime_seconds: Some(self.max_lifetime_seconds),
+            runtime_class_name: self.runtime_class_name.clone(),
+        };
+        SandboxClass::new(&self.name, spec)
+    }
+}
+
+/// The classes in force, `default` always among them. Clones share them.
+#[derive(Clone, Debug)]
+pub struct Classes(Arc<RwLock<BTreeMap<ClassName, Arc<Class>>>>);
+
+impl Classes {
+    pub fn new(default: Class) -> Self {
+        Self(Arc::new(RwLock::new([(ClassName::default(), Arc::new(default))].into())))
+    }
+
+    pub fn insert(&self, class: Class) {
+        self.0.write().insert(class.name.clone(), Arc::new(class));
+    }
+
+    pub fn get(&self, name: &ClassName) -> Result<Arc<Class>> {
+        let class = self.0.read().get(name).cloned();
+        class.ok_or_else(|| Reason::ClassUnknown.error(format!("there is no class {name}")))
+    }
+
+    pub fn default_class(&self) -> Arc<Class> {
+        self.0.read()[&ClassName::default()].clone()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Class>> {
+        self.0.read().values().cloned().collect()
+    }
+}

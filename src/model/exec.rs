@@ -1,0 +1,205 @@
+//! A command as a worker asks for it, and its result.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{CommandId, Holder, Owner, Reason, Result, Uid, Workdir};
+pub use crate::channel::EndedBy;
+use crate::channel::Program;
+
+pub const MAX_COMMAND: usize = 4 << 20;
+pub const MAX_STDIN: usize = 100 << 20;
+pub const MAX_OUTPUT_BUDGET: u64 = 160 << 20;
+const MAX_ENV_VALUE: usize = 32 << 10;
+const MAX_ENV: usize = 1 << 20;
+
+/// Give `command` or `argv`. A null field counts as absent.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ExecRequest {
+    pub uid: Uid,
+    pub owner: Owner,
+    /// Run as `bash -lc` would, or `sh -lc` in an image without bash. 4 MiB at most.
+    pub command: Option<String>,
+    /// Run `command` as `python3 -c` would.
+    pub python: Option<bool>,
+    /// A program and its arguments, with no shell.
+    pub argv: Option<Vec<String>>,
+    /// The same id and request joins the first execution or replays its result.
+    pub command_id: Option<CommandId>,
+    /// Run only in this sandbox. With `command_id`, it makes a retry safe.
+    pub sandbox_id: Option<String>,
+    /// By default the run's.
+    pub workdir: Option<Workdir>,
+    /// By default the workdir's mount, or else /home/user. A relative one starts there.
+    pub cwd: Option<String>,
+    /// By default 60. The exit code is then 124.
+    #[schemars(range(min = 1, max = 3600))]
+    pub timeout_seconds: Option<f64>,
+    /// Bytes of output to keep, by default 262144.
+    #[schemars(range(max = MAX_OUTPUT_BUDGET))]
+    pub output_budget: Option<u64>,
+    /// Standard input, 100 MiB at most once decoded.
+    #[serde(default, with = "base64_bytes")]
+    #[schemars(with = "Option<String>", extend("contentEncoding" = "base64"))]
+    pub stdin_b64: Option<Bytes>,
+    /// 32 KiB a value and 1 MiB in all.
+    pub envs: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ExecReply {
+    /// Stdout and stderr in the order written, with U+FFFD for what is not UTF-8.
+    pub output: String,
+    #[serde(flatten)]
+    pub ending: Ending,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Ending {
+    /// 128 + N after signal N.
+    pub exit_code: i32,
+    /// Whether output past the budget was dropped.
+    pub truncated: bool,
+    pub ended_by: EndedBy,
+    pub duration_ms: u64,
+    /// Changes when the sandbox was replaced and its home is gone.
+    pub sandbox_id: String,
+}
+
+/// An [`ExecRequest`] within every limit, with its defaults filled in.
+#[derive(Debug)]
+pub struct Command {
+    pub holder: Holder,
+    pub id: Option<CommandId>,
+    pub sandbox_id: Option<String>,
+    pub workdir: Option<Workdir>,
+    pub program: Program,
+    pub cwd: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub timeout_ms: u64,
+    pub output_budget: u64,
+    pub stdin: Bytes,
+}
+
+impl ExecRequest {
+    /// A request with every optional field absent.
+    pub fn new(Holder { uid, owner }: Holder) -> Self {
+        let (command, python, argv, command_id, sandbox_id, workdir) = Default::default();
+        let (cwd, timeout_seconds, output_budget, stdin_b64, envs) = Default::default();
+        Self {
+            uid,
+            owner,
+            command,
+            python,
+            argv,
+            command_id,
+            sandbox_id,
+            workdir,
+            cwd,
+            timeout_seconds,
+            output_budget,
+            stdin_b64,
+            envs,
+        }
+    }
+
+    pub fn check(self) -> Result<Command> {
+        let timeout = self.timeout_seconds.unwrap_or(60.0);
+        require((1.0..=3600.0).contains(&timeout), "timeout_seconds must be from 1 to 3600")?;
+        let output_budget = self.output_budget.unwrap_or(256 << 10);
+        require(output_budget <= MAX_OUTPUT_BUDGET, "output_budget must be 160 MiB at most")?;
+        let stdin = self.stdin_b64.unwrap_or_default();
+        within(stdin.len(), MAX_STDIN, "stdin_b64 decodes to more than 100 MiB")?;
+        let cwd = self.cwd.filter(|cwd| !cwd.is_empty());
+        let is_path = |cwd: &String| cwd.len() < 4096 && !cwd.contains('\0');
+        require(cwd.iter().all(is_path), "cwd must be a path of under 4096 bytes, with no NUL")?;
+        Ok(Command {
+            holder: Holder { uid: self.uid, owner: self.owner },
+            id: self.command_id,
+            sandbox_id: self.sandbox_id,
+            workdir: self.workdir,
+            program: program(self.command, self.argv, self.python.unwrap_or(false))?,
+            cwd,
+            env: environment(self.envs.unwrap_or_default())?,
+            timeout_ms: (timeout * 1000.0) as u64,
+            output_budget,
+            stdin,
+        })
+    }
+}
+
+fn program(command: Option<String>, argv: Option<Vec<String>>, python: bool) -> Result<Program> {
+    let words = || command.iter().chain(argv.iter().flatten());
+    let size = words().map(|word| word.len() + 1).sum();
+    within(size, MAX_COMMAND + 1, "the command is longer than 4 MiB")?;
+    require(!words().any(|word| word.contains('\0')), "a command cannot contain NUL")?;
+    match (command, argv) {
+        (Some(source), None) if python => Ok(Program::Python(source)),
+        (Some(script), None) => Ok(Program::Shell(script)),
+        (None, Some(argv)) => {
+            require(!python, "python applies to command, not to argv")?;
+            require(argv.first().is_some_and(|name| !name.is_empty()), "argv must name a program")?;
+            Ok(Program::Argv(argv))
+        }
+        _ => Err(Reason::InvalidRequest.error("give exactly one of command and argv")),
+    }
+}
+
+fn environment(env: BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
+    for (name, value) in &env {
+        let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        require(is_name, "a name in envs does not match [A-Za-z_][A-Za-z0-9_]*")?;
+        require(!value.contains('\0'), "a value in envs contains NUL")?;
+        require(value.len() <= MAX_ENV_VALUE, "a value in envs is longer than 32 KiB")?;
+    }
+    let size: usize = env.iter().map(|(name, value)| name.len() + value.len()).sum();
+    require(size <= MAX_ENV, "envs is larger than 1 MiB in all")?;
+    Ok(env)
+}
+
+pub(super) fn require(holds: bool, rule: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Reason::InvalidRequest.error(rule)) }
+}
+
+fn within(size: usize, limit: usize, excess: &str) -> Result<()> {
+    if size <= limit { Ok(()) } else { Err(Reason::TooLarge.error(excess)) }
+}
+
+/// Decodes straight out of the request's buffer, so that large input is never copied as text.
+mod base64_bytes {
+    use base64_simd::STANDARD;
+    use bytes::Bytes;
+    use serde::{Deserializer, Serialize, Serializer, de};
+
+    pub fn serialize<S: Serializer>(bytes: &Option<Bytes>, serializer: S) -> Result<S::Ok, S::Error> {
+        bytes.as_ref().map(|bytes| STANDARD.encode_to_string(bytes)).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Bytes>, D::Error> {
+        deserializer.deserialize_any(Base64)
+    }
+
+    struct Base64;
+
+    impl de::Visitor<'_> for Base64 {
+        type Value = Option<Bytes>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("base64 text")
+        }
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+
+        // The forgiving form reads what `base64` prints, line breaks included.
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+            let bytes = base64_simd::forgiving_decode_to_vec(text.as_bytes());
+            bytes.map(|bytes| Some(bytes.into())).map_err(|_| E::custom("not valid base64"))
+        }
+    }
+}

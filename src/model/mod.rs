@@ -1,0 +1,24 @@
+//! The nouns of leasebox. Nothing here does I/O.
+
+mod class;
+mod container;
+mod error;
+mod exec;
+mod ids;
+mod naming;
+mod quantity;
+mod run;
+mod sandbox;
+mod wire;
+
+pub use class::*;
+pub use container::*;
+pub use error::*;
+pub use exec::*;
+pub use ids::*;
+pub use k8s_openapi::jiff::Timestamp;
+pub use naming::*;
+pub use quantity::*;
+pub use run::*;
+pub use sandbox::*;
+pub use wire::*;
