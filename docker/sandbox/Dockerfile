@@ -31,7 +31,8 @@ RUN groupadd --gid 1000 user \
     && install -d -o user -g user /home/user \
     && printf '%s\n' \
         '# Read before every command: start no process here.' \
-        'export PATH="${PATH:-/home/user/.local/bin:/usr/local/bin:/usr/bin:/bin}"' \
+        '# Started with no PATH, bash makes up one that ends in the current directory.' \
+        'export PATH="${PATH%:.}"' \
         'case ":$PATH:" in *:/home/user/.local/bin:*) ;; *) PATH=/home/user/.local/bin:$PATH ;; esac' \
         'for script in /etc/profile.d/*.sh; do [ ! -r "$script" ] || . "$script"; done' \
         'unset script' \
