@@ -1,0 +1,55 @@
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+MAKEFLAGS += --no-builtin-rules
+
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+RUFF := .tools/venv/bin/ruff
+
+# Names from the table in scripts/ensure.
+TEST_NEEDS := docker postgres pgbouncer podman runsc compose python-tools
+
+# Most scripts have no extension, so they are known by their first line.
+SHELL_SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -nIE '^.!.*[/ ](ba)?sh( |$$)' | sed -n 's/^\([^:]*\):1:.*/\1/p'))
+PYTHON_FILES = $(shell git ls-files '*.py')
+
+.PHONY: help demo test bench images test-images lint lint-rust lint-shell lint-python
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Show a sandbox start, run commands, come back from a kill, and go with its lease
+	scripts/ensure docker
+	cargo build --locked
+	scripts/demo $(TARGET_DIR)/debug/leasebox
+
+test: test-images ## Run the tests, after installing and starting what they need
+	scripts/ensure $(TEST_NEEDS)
+	cargo test --locked
+
+bench: test-images ## Measure leasebox beside Docker's own API
+	cargo bench --locked
+
+images: ## Build leasebox:dev and leasebox-sandbox:dev
+	scripts/sandbox-image
+	cargo build --locked --release
+	scripts/controller-image $(TARGET_DIR)/release/leasebox
+
+test-images:
+	scripts/sandbox-image
+	scripts/busybox-image
+
+lint: lint-shell lint-python lint-rust ## Check formatting and lints of Rust, shell and Python
+
+lint-rust:
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets -- --deny warnings
+	cargo clippy --locked --no-default-features --features supervisor -- --deny warnings
+
+lint-shell:
+	scripts/ensure shellcheck
+	shellcheck --external-sources $(SHELL_SCRIPTS)
+
+lint-python:
+	$(if $(PYTHON_FILES),scripts/ensure python-tools)
+	$(if $(PYTHON_FILES),$(RUFF) check --no-cache $(PYTHON_FILES))
+	$(if $(PYTHON_FILES),$(RUFF) format --no-cache --check $(PYTHON_FILES))
