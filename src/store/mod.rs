@@ -1,7 +1,16 @@
 //! Desired state: leasebox's own `agent_runs`, or an application's.
 
+mod attached;
+mod own;
+mod pool;
+mod postgres;
+mod record;
+mod table;
+
 use async_trait::async_trait;
+pub use attached::Attached;
 use futures::stream::BoxStream;
+pub use own::{Location, Own};
 
 use crate::model::{Chore, Result, Run, RunId};
 
