@@ -1,1 +1,106 @@
-//! The client of the HTTP API.
+//! A typed client of the HTTP API.
+
+mod call;
+mod error;
+mod transport;
+
+use std::time::Duration;
+
+use call::Call;
+pub use call::patiently;
+pub use error::{Cause, Error, Result};
+use http::Method;
+use serde::de::DeserializeOwned;
+pub use transport::{ReplyBody, Transport, direct};
+
+use crate::model::{
+    Cancelled, CommandId, DeleteQuery, Deleted, ExecReply, ExecRequest, Health, Holder, Lease, LeaseRequest,
+    List, ReleaseQuery, RunId, Sandbox, SandboxClass, StartRequest, Started,
+};
+
+pub struct Client {
+    transport: Box<dyn Transport>,
+}
+
+/// The ids that make a command safe to send again: it runs once, and in no other sandbox.
+#[derive(Clone, Debug)]
+pub struct Execution {
+    pub run: RunId,
+    pub sandbox_id: String,
+    pub command_id: CommandId,
+}
+
+impl Client {
+    pub fn new(transport: Box<dyn Transport>) -> Self {
+        Self { transport }
+    }
+
+    /// An unhealthy server is an [`Error::Refused`] with its first problem.
+    pub async fn health(&self) -> Result<Health> {
+        self.call(Method::GET, "/healthz").send().await
+    }
+
+    pub async fn sandboxes(&self) -> Result<Vec<Sandbox>> {
+        self.list("/v1/sandboxes").await
+    }
+
+    pub async fn sandbox(&self, run: &RunId) -> Result<Sandbox> {
+        self.call(Method::GET, format!("/v1/sandboxes/{run}")).send().await
+    }
+
+    pub async fn leases(&self) -> Result<Vec<Lease>> {
+        self.list("/v1/leases").await
+    }
+
+    pub async fn lease(&self, run: &RunId) -> Result<Lease> {
+        self.call(Method::GET, format!("/v1/leases/{run}")).send().await
+    }
+
+    pub async fn classes(&self) -> Result<Vec<SandboxClass>> {
+        self.list("/v1/classes").await
+    }
+
+    /// Takes a lease, or renews it.
+    pub async fn hold(&self, run: &RunId, request: &LeaseRequest) -> Result<Lease> {
+        self.call(Method::PUT, format!("/v1/runs/{run}/lease")).body(request).send().await
+    }
+
+    pub async fn release(&self, run: &RunId, query: &ReleaseQuery) -> Result<Lease> {
+        self.call(Method::DELETE, format!("/v1/runs/{run}/lease")).query(query).send().await
+    }
+
+    /// Waits until the run's sandbox takes commands.
+    pub async fn start(&self, run: &RunId, request: &StartRequest) -> Result<Started> {
+        let call = self.call(Method::POST, format!("/v1/runs/{run}/sandbox")).body(request);
+        call.allowing(Duration::from_mins(5)).send().await
+    }
+
+    pub async fn delete(&self, run: &RunId, query: &DeleteQuery) -> Result<Deleted> {
+        self.call(Method::DELETE, format!("/v1/runs/{run}")).query(query).send().await
+    }
+
+    /// Runs a command at most once, and gets its result across dropped connections and restarts.
+    pub async fn exec(&self, execution: &Execution, request: ExecRequest) -> Result<ExecReply> {
+        let Execution { run, sandbox_id, command_id } = execution.clone();
+        let timeout = Duration::from_secs(request.timeout_seconds.unwrap_or(60.0) as u64);
+        let request = ExecRequest { sandbox_id: Some(sandbox_id), command_id: Some(command_id), ..request };
+        let call = self.call(Method::POST, format!("/v1/runs/{run}/exec")).body(&request).allowing(timeout);
+        drop(request);
+        patiently(|| call.send()).await
+    }
+
+    /// False for a command that has ended, and for one that has not arrived yet.
+    pub async fn cancel(&self, execution: &Execution, holder: &Holder) -> Result<bool> {
+        let Execution { run, command_id, .. } = execution;
+        let call = self.call(Method::POST, format!("/v1/runs/{run}/exec/{command_id}/cancel")).body(holder);
+        call.send().await.map(|Cancelled { cancelled }| cancelled)
+    }
+
+    async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        self.call(Method::GET, path).send().await.map(|List { items }| items)
+    }
+
+    fn call(&self, method: Method, path: impl Into<String>) -> Call<'_> {
+        Call::new(&*self.transport, method, path.into())
+    }
+}

@@ -2,6 +2,7 @@
 
 mod args;
 mod classes;
+mod client;
 mod given;
 mod resolve;
 mod token;
@@ -15,6 +16,7 @@ use std::{
 };
 
 pub use args::{ImageArgs, ServeArgs};
+pub use client::ClientArgs;
 
 use crate::model::Classes;
 
