@@ -1,3 +1,116 @@
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+//! The command line, with kubectl's habits. `docs/cli.md` is its manual.
+
+mod columns;
+mod command;
+mod delete;
+mod describe;
+mod exec;
+mod get;
+mod image;
+mod interrupt;
+mod object;
+mod output;
+mod printer;
+mod run;
+mod selection;
+mod table;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use tokio::runtime::Builder;
+
+use crate::{
+    client::{self, Client},
+    settings::ClientArgs,
+};
+
+/// A hardened, throwaway container for each run of an AI agent, for as long as it holds a lease
+#[derive(Parser)]
+#[command(name = "leasebox", version, max_term_width = 110)]
+#[command(
+    after_help = "Get started:\n  leasebox image build\n  leasebox serve &\n  leasebox run -- python3 -c 'print(1)'"
+)]
+enum Verb {
+    /// Run a command in a new sandbox, which then goes away
+    Run(run::Run),
+    /// List sandboxes, runs or classes
+    Get(get::Get),
+    /// Show a sandbox's state, the reason for it, its limits and its events
+    Describe(describe::Describe),
+    /// Run a command in the sandbox of a live run
+    Exec(exec::Exec),
+    /// Remove a sandbox; a run that still holds its lease gets a new one
+    Delete(delete::Delete),
+    /// Ask a server whether it could run a command now
+    Health(ClientArgs),
+    /// Manage the sandbox image
+    #[command(subcommand)]
+    Image(ImageVerb),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+enum ImageVerb {
+    /// Build the default sandbox image
+    Build(image::Build),
+}
+
+pub fn main() -> ExitCode {
+    match Verb::try_parse() {
+        Ok(verb) => verb.run().unwrap_or_else(|error| output::report(&error)),
+        Err(usage) => {
+            _ = usage.print();
+            ExitCode::from(u8::from(usage.use_stderr()))
+        }
+    }
+}
+
+impl Verb {
+    fn run(self) -> Result<ExitCode> {
+        // Starting threads would be a large share of a client's whole life.
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let outcome = runtime.block_on(self.perform());
+        // Dropping it would wait for a write that a stalled reader holds up.
+        runtime.shutdown_background();
+        outcome
+    }
+
+    async fn perform(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(run) => return run.perform().await,
+            Self::Exec(exec) => return exec.perform().await,
+            Self::Get(get) => get.perform().await?,
+            Self::Describe(describe) => describe.perform().await?,
+            Self::Delete(delete) => delete.perform().await?,
+            Self::Health(args) => {
+                Client::new(client::direct(&args.url()?, None)?).health().await?;
+                output::print("ok\n")?;
+            }
+            Self::Image(ImageVerb::Build(build)) => build.perform().await?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "leasebox", &mut script);
+                output::print(script)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn connect(args: &ClientArgs) -> Result<Client> {
+    let url = args.url()?;
+    Ok(Client::new(client::direct(&url, args.token_for(&url)?.as_deref())?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_collide() {
+        Verb::command().debug_assert();
+    }
 }
