@@ -5,6 +5,8 @@ mod classes;
 mod client;
 mod given;
 mod resolve;
+#[cfg(test)]
+mod tests;
 mod token;
 
 use std::{
