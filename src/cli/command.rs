@@ -41,7 +41,7 @@ pub struct CommandArgs {
     #[arg(long, value_name = "SIZE", default_value = "16Mi", value_parser = budget)]
     output_budget: u64,
     /// The program and its arguments; no shell reads them
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required = true, last = true, value_name = "COMMAND")]
     argv: Vec<String>,
 }
 

@@ -53,8 +53,8 @@ pub fn load(file: &Path, default: Class) -> Result<Classes> {
 }
 
 fn parse(text: &str, default: Class) -> Result<Classes> {
-    let mut documents: Vec<Document> =
-        serde_saphyr::from_multiple(text).map_err(|error| anyhow!("{error}"))?;
+    let mut documents: Vec<Document> = serde_saphyr::from_multiple(text)
+        .map_err(|error| anyhow!("{}", error.to_string().trim_start_matches("error: ")))?;
     // The others derive from `default`, wherever in the file it stands.
     documents.sort_by_key(|document| document.metadata.name.value != default.name);
 
