@@ -94,6 +94,7 @@ impl Engine {
         let config = json!({
             "Image": BUSYBOX_IMAGE,
             "Cmd": ["sleep", "300"],
+            "StopSignal": "SIGKILL",
             "Labels": labels,
             "NetworkDisabled": true,
             "HostConfig": {"NetworkMode": "none"},

@@ -4,22 +4,30 @@
 //! |---|---|
 //! | `LEASEBOX_TEST_SOCKET` | the engine; by default `/var/run/docker.sock` |
 //! | `LEASEBOX_TEST_RUNTIME` | the OCI runtime, such as `runsc` |
+//! | `LEASEBOX_TEST_STORE` | `sqlite`, the default, or `postgres` |
 //! | `LEASEBOX_TEST_URL`, `LEASEBOX_TEST_TOKEN` | a deployment with `classes.yaml`, for tests of a [`Service`] |
 
 // Each test binary uses a part of this.
 #![allow(dead_code, unused_imports)]
 
+mod database;
 mod engine;
 mod http;
+pub mod postgres;
+mod private_engine;
 mod process;
+mod proxy;
 mod run;
 mod server;
 mod service;
 mod wait;
 
+pub use database::Database;
 pub use engine::Engine;
 pub use http::{Api, Reply};
+pub use private_engine::PrivateEngine;
 pub use process::tethered;
+pub use proxy::{Fault, Proxy};
 pub use run::{Outcome, Run};
 pub use serde_json::{Value, json};
 pub use server::{Server, Setup, TOKEN};

@@ -12,11 +12,14 @@ use std::{
 };
 
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::{Api, Engine, Run, SANDBOX_IMAGE, choice, eventually, eventually_some, process, tethered};
+use super::{
+    Api, BUSYBOX_IMAGE, Database, Engine, Run, SANDBOX_IMAGE, choice, eventually, eventually_some, process,
+    tethered,
+};
 
 pub const TOKEN: &str = "a-token-for-tests-0123456789abcdef";
 
@@ -30,13 +33,24 @@ pub struct Setup {
 impl Setup {
     /// An empty value unsets the setting.
     pub fn set(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.settings.insert(name.into(), value.as_ref().into());
+        self.change(name, value);
         self
+    }
+
+    /// Takes effect at the next restart.
+    pub fn change(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.settings.insert(name.into(), value.as_ref().into());
     }
 
     pub fn on(mut self, engine: &Engine) -> Self {
         self.engine = engine.clone();
         self.set("SANDBOX_CONTAINER_SOCKET", &engine.socket)
+    }
+
+    /// For a [`PrivateEngine`](super::PrivateEngine), which has one image and one runtime.
+    pub fn on_private(self, engine: &Engine) -> Self {
+        let setup = self.on(engine).set("SANDBOX_CONTAINER_IMAGE", BUSYBOX_IMAGE);
+        setup.set("SANDBOX_CONTAINER_RUNTIME", "")
     }
 
     pub fn setting(&self, name: &str) -> Option<&str> {
@@ -70,6 +84,11 @@ impl Setup {
 
     pub fn container_name(&self, run: &Run) -> String {
         format!("{}-sandbox-{}-{}", self.prefix(), self.scope(), run.id)
+    }
+
+    /// The labels that put a container in this scope.
+    pub fn scope_labels(&self) -> Value {
+        json!({format!("{}.managed", self.prefix()): "true", format!("{}.scope", self.prefix()): self.scope()})
     }
 
     pub fn url(&self) -> String {
@@ -134,10 +153,16 @@ impl Server {
         let address = TcpListener::bind((host, 0)).and_then(|listener| listener.local_addr()).unwrap();
         let directory = TempDir::with_prefix("leasebox-test-").unwrap();
         let state = directory.path().join("state");
+        let database = match choice("STORE").as_deref() {
+            None | Some("sqlite") => String::new(),
+            Some("postgres") => Database::shared().url,
+            Some(other) => panic!("LEASEBOX_TEST_STORE is {other}, not sqlite or postgres"),
+        };
         Setup { engine: Engine::shared(), settings: BTreeMap::new(), directory }
             .on(&Engine::shared())
             .set("SANDBOX_STATE_DIR", state)
             .set("SANDBOX_RUNNER_LISTEN", address.to_string())
+            .set("SANDBOX_DATABASE_URL", database)
             .set("SANDBOX_RUNNER_TOKEN", TOKEN)
             .set("SANDBOX_CONTAINER_IMAGE", SANDBOX_IMAGE)
             .set("SANDBOX_CONTAINER_RUNTIME", choice("RUNTIME").unwrap_or_default())
