@@ -1,3 +1,129 @@
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+//! PID 1 of every sandbox. It runs commands, owns their deadlines and the lease's, and remembers
+//! results, so that none of this depends on a controller being there.
+//!
+//! It is one thread, which no command can starve of a process slot.
+
+mod command;
+mod commands;
+mod dial;
+mod drain;
+mod fence;
+mod input;
+mod keeper;
+mod keepers;
+mod oom;
+mod output;
+mod program;
+mod sys;
+mod tree;
+
+use std::{cell::Cell, io, os::unix::fs::MetadataExt, process::ExitCode, rc::Rc};
+
+use rustix::process::{DumpableBehavior, getpid, set_dumpable_behavior};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    task::{LocalSet, spawn_local},
+};
+
+use self::{commands::Commands, fence::Fence, keepers::Keepers, oom::OomCounter};
+use crate::channel::{self, Bounds, Broken, Call, FileId, Hello, Reader, Refusal, Reply, Writer};
+
+struct Supervisor {
+    fence: Fence,
+    commands: Commands,
+    keepers: Keepers,
+    oom: OomCounter,
+    used: Cell<bool>,
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match std::env::args().nth(1).as_deref() {
+        Some(keeper::ARGUMENT) => keeper::run(),
+        _ => run(),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("leasebox supervisor: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run() -> io::Result<()> {
+    // It signals every process that it can see, and its exit must end them all.
+    if !getpid().is_init() {
+        return Err(io::Error::other("refusing to run as anything but PID 1 of a container"));
+    }
+    // Commands share our uid. This hides our memory and descriptors from them.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    sys::ignore_signals_from_inside()?;
+    let setting =
+        |name| sys::take_variable(name).ok_or_else(|| io::Error::other(format!("{name} is not set")));
+    let bounds: Bounds = serde_json::from_str(&setting(channel::BOUNDS_VARIABLE)?)?;
+    let secret = setting(channel::SECRET_VARIABLE)?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    LocalSet::new().block_on(&runtime, async {
+        let supervisor = Rc::new(Supervisor {
+            fence: Fence::new(bounds),
+            commands: Commands::new(bounds),
+            keepers: Keepers::new()?,
+            oom: OomCounter::open(),
+            used: Cell::new(false),
+        });
+        // The first to finish ends the process, so none needs to be cancel safe.
+        tokio::select! {
+            () = supervisor.fence.abandoned() => Ok(()),
+            failed = supervisor.keepers.reap() => failed,
+            never = dial::forever(&supervisor, &secret) => match never {},
+        }
+    })
+}
+
+impl Supervisor {
+    /// Answers one controller until it leaves. Commands outlive the connection.
+    async fn serve(self: &Rc<Self>, connection: impl AsyncRead + AsyncWrite + Unpin) {
+        let answer = |writer, reader| drop(spawn_local(self.clone().answer(writer, reader)));
+        let _ = channel::accept(connection, answer).await;
+    }
+
+    async fn answer(self: Rc<Self>, mut writer: Writer, mut reader: Reader) -> Result<(), Broken> {
+        let call = match reader.message().await {
+            Err(Broken::Protocol(_)) => return writer.last(&Reply::<()>::Err(Refusal::Unsupported)).await,
+            call => call?,
+        };
+        match call {
+            Call::Hello { mounts } => writer.last(&Reply::Ok(self.hello(&mounts))).await,
+            Call::Grant(grant) => {
+                self.fence.grant(grant);
+                writer.last(&Reply::Ok(fence::clock())).await
+            }
+            Call::Revoke => {
+                self.fence.revoke();
+                writer.last(&tree::end_all().await).await
+            }
+            Call::Exec(exec) => {
+                self.used.set(true);
+                self.fence.grant(exec.grant);
+                match Commands::start_or_join(&self, *exec) {
+                    Ok(attachment) => attachment.serve(writer, reader).await,
+                    Err(refusal) => writer.last(&Reply::<()>::Err(refusal)).await,
+                }
+            }
+            Call::Cancel { id } => writer.last(&self.commands.cancel(&id).await).await,
+        }
+    }
+
+    fn hello(&self, mounts: &[String]) -> Hello {
+        let identify =
+            |path| std::fs::metadata(path).ok().map(|it| FileId { device: it.dev(), inode: it.ino() });
+        Hello {
+            version: channel::VERSION,
+            clock: fence::clock(),
+            granted: self.fence.was_granted(),
+            used: self.used.get(),
+            mounts: mounts.iter().map(identify).collect(),
+        }
+    }
 }

@@ -1,0 +1,77 @@
+//! Turns what was asked for into a command line.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, Seek, Write},
+    os::{fd::AsRawFd, unix::process::CommandExt},
+    path::PathBuf,
+    process::Command,
+};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::channel::Program;
+
+/// The kernel's limit on one argument, its NUL included.
+const MAX_ARGUMENT: usize = 128 << 10;
+
+pub fn name(program: &Program) -> &str {
+    match program {
+        Program::Shell(_) => "sh",
+        Program::Python(_) => "python3",
+        Program::Argv(argv) => argv.first().map_or("", String::as_str),
+    }
+}
+
+/// The file, if there is one, holds source that is too long for an argument. It must stay open
+/// until the command has started, and the command closes its own copy first thing.
+pub fn prepare(program: &Program) -> io::Result<(Command, Option<File>)> {
+    match program {
+        Program::Argv(argv) => {
+            let mut command = Command::new(name(program));
+            command.args(argv.iter().skip(1));
+            Ok((command, None))
+        }
+        Program::Shell(script) => {
+            let shell = interpreter("bash").or_else(|_| interpreter("sh"))?;
+            with_source(shell, "-lc", script, |fd| {
+                (format!(". /proc/self/fd/{fd}"), format!("exec {fd}<&-; "))
+            })
+        }
+        Program::Python(source) => with_source(interpreter("python3")?, "-c", source, |fd| {
+            (format!("exec(compile(open({fd}, 'rb').read(), '<string>', 'exec'))"), String::new())
+        }),
+    }
+}
+
+/// `indirect` gives, for a descriptor, the source that loads it and a preamble for its content.
+fn with_source(
+    mut command: Command,
+    flag: &str,
+    source: &str,
+    indirect: fn(i32) -> (String, String),
+) -> io::Result<(Command, Option<File>)> {
+    command.arg(flag);
+    if source.len() < MAX_ARGUMENT {
+        command.arg(source);
+        return Ok((command, None));
+    }
+    let mut file = File::from(memfd_create("command", MemfdFlags::empty())?);
+    let (loader, preamble) = indirect(file.as_raw_fd());
+    write!(file, "{preamble}{source}")?;
+    file.rewind()?;
+    command.arg(loader);
+    Ok((command, Some(file)))
+}
+
+/// Looks on the image's PATH, whatever PATH the command is given.
+fn interpreter(name: &str) -> io::Result<Command> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let directories = env::split_paths(&path).chain(["/usr/bin", "/bin"].map(PathBuf::from));
+    let found =
+        directories.map(|directory| directory.join(name)).find(|file| file.is_absolute() && file.is_file());
+    let mut command = Command::new(found.ok_or(rustix::io::Errno::NOENT)?);
+    command.arg0(name);
+    Ok(command)
+}

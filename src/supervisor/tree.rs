@@ -1,0 +1,87 @@
+//! Finds and signals processes by ancestry.
+
+use std::{collections::HashMap, fs, time::Duration};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::time::{sleep, timeout};
+
+use crate::channel::{Refusal, Reply};
+
+/// A process that KILL has not ended by now is stuck in the kernel, or outruns us.
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+const KILL_INTERVAL: Duration = Duration::from_millis(2);
+
+#[derive(Clone, Copy)]
+pub struct Process {
+    pid: Pid,
+    group: Option<Pid>,
+}
+
+/// Everything below `root`, zombies included, except the trees of the processes that are `spared`.
+///
+/// From PID 1, an empty answer is exact: each tree has a top that is our child, and that stays
+/// visible until we reap it, which cannot happen during this call.
+pub fn below(root: Pid, spared: impl Fn(Pid) -> bool) -> Vec<Process> {
+    let mut children: HashMap<Pid, Vec<Process>> = HashMap::new();
+    for (parent, process) in fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read) {
+        children.entry(parent).or_default().push(process);
+    }
+    let (mut found, mut parents) = (Vec::new(), vec![root]);
+    while let Some(parent) = parents.pop() {
+        for child in children.remove(&parent).into_iter().flatten().filter(|child| !spared(child.pid)) {
+            parents.push(child.pid);
+            found.push(child);
+        }
+    }
+    found
+}
+
+fn read(entry: fs::DirEntry) -> Option<(Pid, Process)> {
+    let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+    let stat = fs::read(entry.path().join("stat")).ok()?;
+    // The name before these fields is the process's own choice, and may hold any byte.
+    let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+    let mut ids = fields.split_whitespace().skip(1).map(|id| id.parse().ok().filter(|id| *id > 0));
+    let (parent, group) = (Pid::from_raw(ids.next()??)?, ids.next()?.and_then(Pid::from_raw));
+    Some((parent, Process { pid, group }))
+}
+
+pub fn terminate(processes: &[Process]) {
+    for process in processes {
+        let _ = kill_process(process.pid, Signal::TERM);
+        let _ = kill_process(process.pid, Signal::CONT);
+    }
+}
+
+/// Kills whole groups too, which no fork can outrun. Groups never span commands, as each keeper
+/// has a session of its own.
+fn kill(processes: &[Process]) {
+    for process in processes {
+        if let Some(group) = process.group.filter(|group| !group.is_init()) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+        let _ = kill_process(process.pid, Signal::KILL);
+    }
+}
+
+/// Kills every process in the sandbox but us, in one step.
+fn kill_all() {
+    // To the kernel, the group of PID 1 reads as -1: everything.
+    let _ = kill_process_group(Pid::INIT, Signal::KILL);
+}
+
+/// Kills everything but the trees that are `spared`, and confirms that it is gone.
+pub async fn sweep(spared: impl Fn(Pid) -> bool) -> Reply<()> {
+    let until_none_is_left = async {
+        while let left @ [_, ..] = below(Pid::INIT, &spared).as_slice() {
+            kill(left);
+            sleep(KILL_INTERVAL).await;
+        }
+    };
+    timeout(KILL_PATIENCE, until_none_is_left).await.map_err(|_| Refusal::KillUnconfirmed)
+}
+
+pub async fn end_all() -> Reply<()> {
+    kill_all();
+    sweep(|_| false).await
+}
