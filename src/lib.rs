@@ -5,15 +5,34 @@
 //! `docs/architecture.md` is the map.
 
 pub mod channel;
+#[cfg(feature = "supervisor")]
+pub mod supervisor;
+
+#[cfg(feature = "controller")]
+pub mod api;
 #[cfg(feature = "controller")]
 pub mod cli;
 #[cfg(feature = "controller")]
 pub mod client;
 #[cfg(feature = "controller")]
+pub mod exec;
+#[cfg(feature = "controller")]
+pub mod leases;
+#[cfg(feature = "controller")]
 pub mod model;
+#[cfg(feature = "controller")]
+pub mod reconcile;
+#[cfg(feature = "controller")]
+pub mod runtime;
+#[cfg(feature = "controller")]
+pub mod sandboxes;
+#[cfg(feature = "controller")]
+pub mod server;
 #[cfg(feature = "controller")]
 pub mod settings;
 #[cfg(feature = "controller")]
 pub mod store;
-#[cfg(feature = "supervisor")]
-pub mod supervisor;
+#[cfg(feature = "controller")]
+pub mod telemetry;
+#[cfg(feature = "controller")]
+pub mod workspace;

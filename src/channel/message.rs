@@ -115,6 +115,17 @@ pub enum EndedBy {
     Oom,
 }
 
+impl EndedBy {
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Exit => "exit",
+            Self::Timeout => "timeout",
+            Self::Cancel => "cancel",
+            Self::Oom => "oom",
+        }
+    }
+}
+
 /// Why a supervisor has no result. It carries no text: nothing from a sandbox reaches an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Refusal {

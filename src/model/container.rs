@@ -12,6 +12,16 @@ pub enum Key {
     Stray(String),
 }
 
+impl Key {
+    /// The run whose lease decides the key's fate.
+    pub fn run(&self) -> Option<&RunId> {
+        match self {
+            Self::Run(id) => Some(id),
+            Self::Stray(_) => None,
+        }
+    }
+}
+
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -93,6 +93,7 @@ reasons! {
     NameConflict: 409 "name_conflict" "remove_conflicting_container" "Remove or rename the container that has this sandbox's name.";
     OutOfScope: 409 "out_of_scope" "correct_sandbox_request" "That container belongs to something else.";
     SandboxFailed: 503 "sandbox_failed" "check_image" "Run `leasebox doctor`, and check the class's image and limits.";
+    SandboxDied: 503 "sandbox_died" "retry_later" "It is being replaced. If this repeats, look for what kills it, such as the memory limit.";
     SandboxUnverified: 503 "sandbox_unverified" "check_engine" "The engine did not apply what was asked for. Check its configuration and the host data directory.";
 
     DatabaseUnavailable: 503 "database_unavailable" "start_database" "Start the database, or correct its URL and grants.";

@@ -6,7 +6,10 @@ use bytes::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CommandId, Holder, Owner, Reason, Result, Uid, Workdir};
+use super::{
+    CommandId, Holder, Owner, Reason, Result, Uid, Workdir,
+    decode::{base64_bytes, bounded},
+};
 pub use crate::channel::EndedBy;
 use crate::channel::Program;
 
@@ -26,6 +29,7 @@ pub struct ExecRequest {
     /// Run `command` as `python3 -c` would.
     pub python: Option<bool>,
     /// A program and its arguments, with no shell.
+    #[serde(default, deserialize_with = "bounded::list")]
     pub argv: Option<Vec<String>>,
     /// The same id and request joins the first execution or replays its result.
     pub command_id: Option<CommandId>,
@@ -46,6 +50,7 @@ pub struct ExecRequest {
     #[schemars(with = "Option<String>", extend("contentEncoding" = "base64"))]
     pub stdin_b64: Option<Bytes>,
     /// 32 KiB a value and 1 MiB in all.
+    #[serde(default, deserialize_with = "bounded::map")]
     pub envs: Option<BTreeMap<String, String>>,
 }
 
@@ -167,39 +172,4 @@ pub(super) fn require(holds: bool, rule: &str) -> Result<()> {
 
 fn within(size: usize, limit: usize, excess: &str) -> Result<()> {
     if size <= limit { Ok(()) } else { Err(Reason::TooLarge.error(excess)) }
-}
-
-/// Decodes straight out of the request's buffer, so that large input is never copied as text.
-mod base64_bytes {
-    use base64_simd::STANDARD;
-    use bytes::Bytes;
-    use serde::{Deserializer, Serialize, Serializer, de};
-
-    pub fn serialize<S: Serializer>(bytes: &Option<Bytes>, serializer: S) -> Result<S::Ok, S::Error> {
-        bytes.as_ref().map(|bytes| STANDARD.encode_to_string(bytes)).serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Bytes>, D::Error> {
-        deserializer.deserialize_any(Base64)
-    }
-
-    struct Base64;
-
-    impl de::Visitor<'_> for Base64 {
-        type Value = Option<Bytes>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("base64 text")
-        }
-
-        fn visit_unit<E>(self) -> Result<Self::Value, E> {
-            Ok(None)
-        }
-
-        // The forgiving form reads what `base64` prints, line breaks included.
-        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-            let bytes = base64_simd::forgiving_decode_to_vec(text.as_bytes());
-            bytes.map(|bytes| Some(bytes.into())).map_err(|_| E::custom("not valid base64"))
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 mod class;
 mod container;
+mod decode;
 mod error;
 mod exec;
 mod ids;

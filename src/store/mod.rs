@@ -5,12 +5,14 @@ mod own;
 mod pool;
 mod postgres;
 mod record;
+mod stores;
 mod table;
 
 use async_trait::async_trait;
 pub use attached::Attached;
 use futures::stream::BoxStream;
 pub use own::{Location, Own};
+pub use stores::Stores;
 
 use crate::model::{Chore, Result, Run, RunId};
 

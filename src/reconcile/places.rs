@@ -1,0 +1,103 @@
+//! Capacity: who has one of the places for a container, and who gets the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::Key;
+
+#[derive(Clone, Debug, PartialEq)]
+enum Place {
+    /// Started ahead and never used, so it can give way.
+    Ahead,
+    Used,
+    /// Its container is on the way out, and the place may be promised.
+    Leaving {
+        heir: Option<Key>,
+    },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Answer {
+    Granted,
+    /// The place of this key is promised, once its container is gone.
+    After(Key),
+    Full,
+}
+
+pub struct Places {
+    capacity: usize,
+    taken: BTreeMap<Key, Place>,
+    waiting: BTreeSet<Key>,
+}
+
+impl Places {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, taken: BTreeMap::new(), waiting: BTreeSet::new() }
+    }
+
+    /// Asks for a place to create a container in. Only a waiting command takes another's.
+    pub fn request(&mut self, key: &Key, for_command: bool) -> Answer {
+        if self.taken.contains_key(key) || self.taken.len() < self.capacity {
+            self.waiting.remove(key);
+            self.taken.insert(key.clone(), if for_command { Place::Used } else { Place::Ahead });
+            return Answer::Granted;
+        }
+        let promised = Place::Leaving { heir: Some(key.clone()) };
+        let holder_of =
+            |place: &Place| self.taken.iter().find(|(_, it)| *it == place).map(|(key, _)| key.clone());
+        let yielding =
+            || [&promised, &Place::Leaving { heir: None }, &Place::Ahead].into_iter().find_map(holder_of);
+        match for_command.then(yielding).flatten() {
+            Some(other) => {
+                self.taken.insert(other.clone(), promised);
+                Answer::After(other)
+            }
+            None => {
+                self.waiting.insert(key.clone());
+                Answer::Full
+            }
+        }
+    }
+
+    /// Counts a container that was found. Until its supervisor says otherwise, it was used.
+    pub fn occupy(&mut self, key: &Key) {
+        self.taken.entry(key.clone()).or_insert(Place::Used);
+    }
+
+    /// Gives up the key's place, if it has one, and names the key that gets it.
+    pub fn vacate(&mut self, key: &Key) -> Option<Key> {
+        let (next, place) = match self.taken.remove(key)? {
+            Place::Leaving { heir: Some(heir) } => (heir, Place::Used),
+            _ if self.taken.len() < self.capacity => (self.waiting.pop_first()?, Place::Ahead),
+            _ => return None,
+        };
+        self.waiting.remove(&next);
+        self.taken.entry(next.clone()).or_insert(place);
+        Some(next)
+    }
+
+    pub fn stop_waiting(&mut self, key: &Key) {
+        self.waiting.remove(key);
+    }
+
+    /// Keeps the sandbox from giving way from now on. False if it is too late.
+    pub fn mark_used(&mut self, key: &Key) -> bool {
+        self.shift(key, Place::Used)
+    }
+
+    pub fn mark_unused(&mut self, key: &Key) {
+        self.shift(key, Place::Ahead);
+    }
+
+    pub fn mark_leaving(&mut self, key: &Key) {
+        self.shift(key, Place::Leaving { heir: None });
+    }
+
+    pub fn is_leaving(&self, key: &Key) -> bool {
+        matches!(self.taken.get(key), Some(Place::Leaving { .. }))
+    }
+
+    fn shift(&mut self, key: &Key, to: Place) -> bool {
+        let place = self.taken.get_mut(key).filter(|place| !matches!(place, Place::Leaving { .. }));
+        place.map(|place| *place = to).is_some()
+    }
+}

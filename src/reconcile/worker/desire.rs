@@ -1,0 +1,103 @@
+//! One read of what the store wants for a key.
+
+use std::sync::Arc;
+
+use super::super::{
+    Reconciler,
+    plan::{Want, Wanted},
+    slot::Asks,
+};
+use crate::model::{
+    Chore, Class, ClassName, Error, Holder, Key, Removal, Result, Run, Start, Workdir, run_missing,
+};
+
+pub enum Desire {
+    Unknown(Error),
+    /// The key has no row, or is no run's.
+    Missing(Removal, Error),
+    Run {
+        run: Box<Run>,
+        /// What the row asks for. An error keeps a sandbox that exists, and creates none.
+        order: Result<Order>,
+        starts_on_lease: bool,
+    },
+}
+
+pub struct Order {
+    pub class: Arc<Class>,
+    pub workdir: Option<Workdir>,
+}
+
+impl Desire {
+    pub async fn read<L>(shared: &Reconciler<L>, key: &Key) -> Self {
+        let Some(id) = key.run() else {
+            return Self::Missing(Removal::MissingLabels, super::super::slot::command_lost());
+        };
+        match shared.runs.get(id).await {
+            Err(error) => Self::Unknown(error),
+            Ok(None) => Self::Missing(Removal::RunMissing, run_missing(id)),
+            Ok(Some(run)) => {
+                let order = (|| {
+                    let class = parse::<ClassName>(&run.row.class)?.unwrap_or_default();
+                    Ok(Order { class: shared.config.classes.get(&class)?, workdir: parse(&run.row.workdir)? })
+                })();
+                // A faulty order is tried at once, so that its status says what is wrong.
+                let eager = order.as_ref().map_or(true, |order: &Order| order.class.start == Start::OnLease);
+                Self::Run { run: Box::new(run), order, starts_on_lease: eager && !shared.config.attached }
+            }
+        }
+    }
+
+    pub fn failed_read(&self) -> Option<Error> {
+        match self {
+            Self::Unknown(error) => Some(error.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn run(&self) -> Option<&Run> {
+        match self {
+            Self::Run { run, .. } => Some(run),
+            _ => None,
+        }
+    }
+
+    pub fn order(&self) -> Result<&Order> {
+        match self {
+            Self::Run { order, .. } => order.as_ref().map_err(Error::clone),
+            Self::Unknown(error) | Self::Missing(_, error) => Err(error.clone()),
+        }
+    }
+
+    pub fn chore(&self) -> Option<Chore> {
+        self.run()?.chore
+    }
+
+    /// Whether `holder` may have the key's sandbox.
+    pub fn admits(&self, holder: &Holder) -> Result<()> {
+        match self {
+            Self::Run { run, .. } => run.held_by(holder).map(drop),
+            Self::Unknown(error) | Self::Missing(_, error) => Err(error.clone()),
+        }
+    }
+
+    /// What is wanted, given the commands that wait.
+    pub fn wanted<L>(&self, asks: &Asks<L>) -> Wanted {
+        let (run, starts_on_lease) = match self {
+            Self::Unknown(_) => return Wanted::Unknown,
+            Self::Missing(reason, _) => return Wanted::Nothing(*reason),
+            Self::Run { run, starts_on_lease, .. } => (run, *starts_on_lease),
+        };
+        run.lease().map_or_else(Wanted::Nothing, |(holder, term)| {
+            let mut needs = asks.sandboxes.iter().map(|(need, _)| need);
+            let first = needs.find(|need| need.holder == holder && need.sandbox_id.is_none());
+            let of_run = self.order().ok().and_then(|order| order.workdir.clone());
+            let workdir = of_run.or_else(|| first?.workdir.clone());
+            Wanted::Sandbox(Want { create: starts_on_lease || first.is_some(), holder, term, workdir })
+        })
+    }
+}
+
+fn parse<T: std::str::FromStr<Err = Error>>(column: &Option<String>) -> Result<Option<T>> {
+    column.as_deref().filter(|text| !text.is_empty()).map(str::parse).transpose()
+}

@@ -1,0 +1,264 @@
+//! Carries out the planner's actions.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use super::{
+    super::{
+        places::Answer,
+        plan::{Action, Want, Wanted},
+        slot::{Session, Usage},
+    },
+    Desire, Step, Subject, Tie, Worker,
+};
+use crate::{
+    model::{Binding, Blueprint, Death, Error, Phase, Reason, Removal, Result},
+    runtime::Link,
+    telemetry::METRICS,
+};
+
+/// After this the engine's removal does the stopping.
+const REVOKE_PATIENCE: Duration = Duration::from_millis(200);
+/// A sandbox that lived this long was not in a crash loop.
+const STABLE: Duration = Duration::from_secs(10);
+
+impl<L: Link> Worker<L> {
+    /// An error is an outage. A sandbox's own failure is not one: it backs off by itself.
+    pub(super) async fn take_step(&mut self, action: Action, desire: &Desire) -> Result<Step> {
+        let wanted = desire.wanted(&self.asks);
+        match (action, &mut self.subject) {
+            (Action::Complete(chore), _) => {
+                if let Some(run) = desire.run() {
+                    self.shared.runs.complete(&run.id, chore).await?;
+                }
+            }
+            (Action::Create, _) => {
+                if let Wanted::Sandbox(want) = wanted {
+                    return self.create(want, desire).await;
+                }
+            }
+            (Action::Revoke(reason), _) => self.revoke(reason, &wanted).await,
+            (Action::Remove(reason), _) => self.remove(reason, &wanted).await?,
+            (Action::Connect, Some(subject)) => {
+                let (runtime, container) = (self.shared.runtime.clone(), subject.container.clone());
+                subject.tie = Tie::Connecting(Box::pin(async move { runtime.connect(&container).await }));
+            }
+            (Action::Grant(term), Some(Subject { tie: Tie::Linked { session, granted }, .. })) => {
+                session.link.grant(term);
+                *granted = Some(term);
+                // Nothing else has changed, so there is no call to read again.
+                return Ok(Step::Deferred);
+            }
+            (Action::Connect | Action::Grant(_), _) => {}
+        }
+        Ok(Step::Taken)
+    }
+
+    async fn create(&mut self, Want { holder, workdir, .. }: Want, desire: &Desire) -> Result<Step> {
+        let for_command = !self.asks.sandboxes.is_empty();
+        if self.restart.until().is_some() {
+            // A command is worth a try of its own, unless the sandbox is in a crash loop.
+            let crashing = |error: &Error| error.reason == Reason::SandboxFailed && self.restart.failures > 2;
+            let crash = self.failure.clone().filter(crashing);
+            if crash.is_some() || !for_command {
+                crash.inspect(|error| self.refuse_commands(error));
+                self.vacate();
+                return Ok(Step::Deferred);
+            }
+        }
+        let class = match desire.order() {
+            Ok(order) => order.class.clone(),
+            Err(error) => {
+                self.start_failed(error);
+                return Ok(Step::Taken);
+            }
+        };
+        if !self.find_place(for_command).await? {
+            return Ok(Step::Deferred);
+        }
+
+        let restarts = self.next_restart.as_ref().filter(|(owner, _)| *owner == *holder.owner);
+        let binding = Binding {
+            uid_directory: holder.uid.directory(),
+            owner: holder.owner.to_string(),
+            workdir,
+            class: class.name.clone(),
+            created_at: (self.shared.config.wall_clock)().as_second(),
+            lifetime_seconds: class.max_lifetime_seconds,
+            restarts: restarts.map_or(0, |(_, count)| *count),
+        };
+        let began = Instant::now();
+        match self.shared.runtime.create(&Blueprint { key: self.key.clone(), binding, class }).await {
+            Ok(container) => {
+                tracing::info!(sandbox_id = container.id, "created the sandbox");
+                self.note("Created", format!("Created {:.12}", container.id));
+                self.subject = Some(Subject { starting_since: Some(began), ..Subject::new(container) });
+            }
+            Err(error) => {
+                // It may exist all the same.
+                self.is_current = false;
+                self.start_failed(error);
+            }
+        }
+        Ok(Step::Taken)
+    }
+
+    async fn find_place(&mut self, for_command: bool) -> Result<bool> {
+        if !self.shared.counted.initialized() {
+            self.shared.list_containers().await?;
+        }
+        let answer = self.shared.places.lock().request(&self.key, for_command);
+        match answer {
+            Answer::Granted => {
+                self.failure.take_if(|error| error.reason == Reason::AtCapacity);
+                return Ok(true);
+            }
+            Answer::After(other) => self.shared.wake(&other),
+            Answer::Full => {
+                let limit = self.shared.config.max_containers;
+                let error = Reason::AtCapacity.error(format!("all {limit} places for a sandbox are in use"));
+                self.refuse_commands(&error);
+                self.failure = Some(error);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(super) fn connected(&mut self, outcome: Result<L>) {
+        let Some(subject) = &mut self.subject else { return };
+        let linked = outcome.and_then(|link| {
+            let binding = subject.container.binding.clone();
+            Ok((link, binding.ok_or_else(|| Reason::SandboxUnverified.error("its labels are missing"))?))
+        });
+        match linked {
+            Ok((link, binding)) => {
+                // One that was in use may have been handed a command that has yet to reach it.
+                let usage = if link.was_used() || subject.ready_since.is_some() {
+                    Usage::Used
+                } else {
+                    Usage::Unused
+                };
+                if usage == Usage::Unused && self.asks.sandboxes.is_empty() {
+                    self.shared.places.lock().mark_unused(&self.key);
+                } else {
+                    self.shared.places.lock().mark_used(&self.key);
+                }
+                let session = Session {
+                    sandbox_id: subject.container.id.clone(),
+                    binding,
+                    link,
+                    usage: Mutex::new(usage),
+                };
+                subject.tie = Tie::Linked { session: Arc::new(session), granted: None };
+                subject.ready_since.get_or_insert_with(Instant::now);
+                self.failure = None;
+                match subject.starting_since.take() {
+                    Some(began) => {
+                        METRICS.started(began.elapsed());
+                        self.note("Started", "The sandbox is verified and ready".into());
+                    }
+                    None => self.note("Reconnected", "Connected to the running sandbox".into()),
+                }
+            }
+            Err(error) if subject.starting_since.take().is_some() => {
+                (subject.tie, subject.condemned) = (Tie::Revoked, Some(Removal::Died));
+                self.start_failed(error);
+            }
+            Err(error) if error.reason == Reason::SandboxUnverified => {
+                (subject.tie, subject.condemned) = (Tie::Revoked, Some(Removal::Died));
+                self.journal.warn(self.shared.config.wall_clock.as_ref(), &error);
+            }
+            // It may hold somebody's work, so it stays for as long as its lease does.
+            Err(error) => {
+                subject.tie = Tie::Failed(error.clone());
+                self.refuse_commands(&error);
+                self.note_outage(&error);
+            }
+        }
+    }
+
+    /// Marks the container as on its way out, which no later read undoes.
+    fn condemn(&mut self, reason: Removal, wanted: &Wanted) -> Option<&mut Subject<L>> {
+        if matches!(wanted, Wanted::Nothing(_)) {
+            self.shared.places.lock().mark_leaving(&self.key);
+        }
+        let subject = self.subject.as_mut()?;
+        subject.condemned = Some(reason);
+        Some(subject)
+    }
+
+    async fn revoke(&mut self, reason: Removal, wanted: &Wanted) {
+        let Some(session) = self.subject.as_ref().and_then(Subject::session).cloned() else { return };
+        // A command may have taken it up since the plan was made.
+        if reason == Removal::WorkdirChanged && !session.withdraw_unused() {
+            return;
+        }
+        if let Some(subject) = self.condemn(reason, wanted) {
+            subject.tie = Tie::Revoked;
+        }
+        if timeout(REVOKE_PATIENCE, session.link.revoke()).await == Ok(true) {
+            self.asks.fences.drain(..).for_each(|answer| drop(answer.send(Ok(()))));
+        }
+    }
+
+    async fn remove(&mut self, reason: Removal, wanted: &Wanted) -> Result<()> {
+        let runtime = self.shared.runtime.clone();
+        let Some(subject) = self.condemn(reason, wanted) else { return Ok(()) };
+        subject.tie = Tie::Revoked;
+        let removed = runtime.remove(&subject.container).await;
+        // Whatever the answer, another container may have the name by now.
+        self.is_current = false;
+        removed?;
+        METRICS.removed(reason);
+        if let Some(gone) = self.subject.take() {
+            self.bury(&gone, reason);
+        }
+        Ok(())
+    }
+
+    /// Records that a container is gone, and backs off if it went by itself.
+    pub(super) fn bury(&mut self, gone: &Subject<L>, reason: Removal) {
+        let container = &gone.container;
+        tracing::info!(sandbox_id = container.id, reason = reason.code(), "removed the sandbox");
+        let replaced = !matches!(reason, Removal::Evicted | Removal::WorkdirChanged);
+        let count = |it: &Binding| (it.owner.clone(), it.restarts.saturating_add(replaced.into()));
+        self.next_restart = container.binding.as_ref().map(count);
+
+        if reason == Removal::Died && (gone.ready_since.is_some() || gone.starting_since.is_some()) {
+            let death = match &container.phase {
+                Phase::Dead(death) => death.clone(),
+                _ => Death { cause: "it was removed from outside".into(), out_of_memory: false },
+            };
+            let error = Reason::SandboxFailed.error(format!("the sandbox died: {}", death.cause));
+            self.death = Some((container.id.clone(), death));
+            match gone.ready_since {
+                None => self.start_failed(error),
+                Some(since) => {
+                    self.journal.warn(self.shared.config.wall_clock.as_ref(), &error);
+                    if since.elapsed() < STABLE {
+                        self.restart.fail()
+                    } else {
+                        self.restart.reset()
+                    }
+                    self.failure = Some(Reason::SandboxDied.error(error.detail));
+                }
+            }
+        }
+        self.note("Removed", format!("Removed {:.12}: {}", container.id, reason.code()));
+    }
+
+    fn start_failed(&mut self, error: Error) {
+        tracing::warn!(reason = error.reason.code(), %error, "the sandbox did not start");
+        METRICS.reconcile_failed(&error);
+        self.journal.warn(self.shared.config.wall_clock.as_ref(), &error);
+        self.restart.fail();
+        self.refuse_commands(&error);
+        self.failure = Some(error);
+    }
+
+    fn note(&mut self, reason: &str, message: String) {
+        self.journal.note(self.shared.config.wall_clock.as_ref(), reason, message);
+    }
+}

@@ -1,0 +1,90 @@
+//! Observed state: the containers of this controller's scope, and the way to their supervisors.
+
+pub mod docker;
+mod link;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+pub use self::link::{Channel, Link};
+use crate::{
+    channel::Bounds,
+    model::{Blueprint, Check, Class, Container, Key, Result},
+    workspace::Workspace,
+};
+
+/// The static supervisor, which build.rs made from this same source.
+pub const SUPERVISOR: &[u8] = include_bytes!(env!("LEASEBOX_SUPERVISOR"));
+
+/// A hint to look again. Losing one only delays the loop until its next relist.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Container(Key),
+    /// Hints may have been lost.
+    Missed,
+}
+
+/// What the reconciler needs of a runtime. An error says nothing about what exists: a call that
+/// failed may still take effect, even later.
+#[async_trait]
+pub trait Runtime<L = Channel>: Send + Sync {
+    /// Every container in the scope. It may be out of date on arrival.
+    async fn list(&self) -> Result<Vec<Container>>;
+
+    /// The container that has the key's name now, if it is in the scope.
+    async fn observe(&self, key: &Key) -> Result<Option<Container>>;
+
+    /// Creates and starts a container. It fails if the key's name is taken.
+    async fn create(&self, blueprint: &Blueprint) -> Result<Container>;
+
+    /// Waits for the container's supervisor. No link is given to a container that was not seen,
+    /// after its start, to be what was asked for; such a one fails with `SandboxUnverified`.
+    async fn connect(&self, container: &Container) -> Result<L>;
+
+    /// Removes this very container, never a later one of its name, and returns once it is gone.
+    async fn remove(&self, container: &Container) -> Result<()>;
+
+    /// The stream never ends; it reconnects by itself.
+    fn changes(&self) -> BoxStream<'static, Change>;
+}
+
+/// What people ask of a runtime, beside the loop. All of it is read-only.
+#[async_trait]
+pub trait Inspect: Runtime {
+    /// A container by its id, or `OutOfScope`.
+    async fn find(&self, id: &str) -> Result<Option<Container>>;
+
+    /// Whether a sandbox of this class could start now.
+    async fn readiness(&self, class: &Class) -> Readiness;
+}
+
+#[derive(Debug, Default)]
+pub struct Readiness {
+    pub version: Option<String>,
+    /// What a container of the class is created from.
+    pub image_reference: Option<String>,
+    pub checks: Vec<Check>,
+}
+
+/// What holds for every sandbox, on any runtime.
+#[derive(Clone, Debug)]
+pub struct Common {
+    pub workspace: Workspace,
+    pub max_execs: usize,
+    /// How long a sandbox with no lease waits for a controller before it exits.
+    pub grace: Duration,
+}
+
+impl Common {
+    pub fn bounds(&self, class: &Class) -> Bounds {
+        Bounds {
+            // A little late, so that a controller that is there gets to give the reason.
+            lifetime_ms: (u64::from(class.max_lifetime_seconds) + 2) * 1000,
+            grace_ms: self.grace.as_millis() as u64,
+            max_commands: self.max_execs,
+            kept_bytes: (class.resources.memory.0 / 8).min(128 << 20),
+        }
+    }
+}

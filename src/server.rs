@@ -1,0 +1,157 @@
+//! Puts the controller together from its settings.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+
+use crate::{
+    api::{self, Services},
+    exec::{Commands, Gate},
+    leases::Leases,
+    model::{Check, Classes, Reason, Result, Timestamp},
+    reconcile::{self, Reconciler},
+    runtime::{
+        Common, Inspect,
+        docker::{Docker, Engine, HostPaths},
+    },
+    sandboxes::Sandboxes,
+    settings::Settings,
+    store::{Attached, Location, Own, Stores},
+    telemetry,
+    workspace::{SandboxUser, Workspace},
+};
+
+/// Serves until TERM or INT. Sandboxes outlive it, unless the settings say otherwise.
+pub async fn serve(settings: Settings) -> anyhow::Result<()> {
+    telemetry::init(settings.json_logs);
+    // Each sandbox and each client holds a descriptor, and the usual soft limit is 1024.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+
+    let token = settings.ensure_token()?;
+    let stores = stores(&settings)?;
+    let docker = Arc::new(docker(&settings).await?);
+    let _scope = docker.take_scope()?;
+    let listener = TcpListener::bind(settings.listen).await;
+    let listener =
+        listener.with_context(|| format!("SANDBOX_RUNNER_LISTEN: cannot listen on {}", settings.listen))?;
+
+    // This pins each image. What fails now may come right later, so it stops nothing.
+    for Check { name, outcome } in checks(&*docker, &stores, &settings.classes).await {
+        if let Err(error) = outcome {
+            tracing::warn!(check = name, reason = error.reason.code(), %error, remedy = error.reason.remedy(), "not ready");
+        }
+    }
+
+    let (classes, max_containers, naming) =
+        (settings.classes.clone(), settings.max_containers, docker.naming().clone());
+    let config = reconcile::Config {
+        classes: classes.clone(),
+        max_containers,
+        attached: settings.attached.is_some(),
+        wall_clock: Box::new(Timestamp::now),
+    };
+    let runs = stores.runs();
+    let reconciler = Reconciler::new(config, runs.clone(), docker.clone());
+    let gate = Gate { runs: runs.clone(), reconciler: reconciler.clone() };
+    tracing::info!(address = %listener.local_addr()?, scope = naming.scope(), "serving");
+    let services = Services {
+        commands: Commands::new(gate.clone(), naming.clone()),
+        leases: Leases {
+            own: stores.leases(),
+            runs,
+            reconciler: reconciler.clone(),
+            classes: classes.clone(),
+            workspace: workspace(&settings),
+        },
+        sandboxes: Sandboxes {
+            runtime: docker,
+            reconciler: reconciler.clone(),
+            stores,
+            classes,
+            naming,
+            max_containers,
+        },
+        gate,
+    };
+
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("stopping");
+    };
+    // The loop may be dropped at any point, as it may crash at any.
+    tokio::select! {
+        () = api::listen(listener, api::router(services, &token), stop) => {}
+        never = reconciler.clone().run() => match never {},
+    }
+    if settings.remove_on_stop {
+        reconciler.remove_all().await.context("cannot remove the scope's sandboxes")?;
+    }
+    Ok(())
+}
+
+/// Every readiness check, for `doctor`.
+pub async fn diagnose(settings: &Settings) -> Vec<Check> {
+    match (docker(settings).await, stores(settings)) {
+        (Ok(docker), Ok(stores)) => checks(&docker, &stores, &settings.classes).await,
+        (Err(error), _) | (_, Err(error)) => vec![Check { name: "settings".into(), outcome: Err(error) }],
+    }
+}
+
+/// The checks of the class `default`, and of the others those that come out differently.
+async fn checks(runtime: &dyn Inspect, stores: &Stores, classes: &Classes) -> Vec<Check> {
+    let default = classes.default_class();
+    let mut checks = runtime.readiness(&default).await.checks;
+    for class in classes.all().iter().filter(|class| class.name != default.name) {
+        for Check { name, outcome } in runtime.readiness(class).await.checks {
+            if !checks
+                .iter()
+                .any(|known| known.name == name && (known.outcome == outcome || name == "data root"))
+            {
+                checks.push(Check { name: format!("{name} of class {}", class.name), outcome });
+            }
+        }
+    }
+    checks.extend(stores.checks().await);
+    checks
+}
+
+fn stores(settings: &Settings) -> Result<Stores> {
+    let of = |setting: &'static str| move |error| Reason::InvalidRequest.error(format!("{setting}: {error}"));
+    if let Some(attached) = &settings.attached {
+        let opened = Attached::open(&attached.url, &attached.table);
+        return opened.map(Stores::Attached).map_err(of("POSTGRES_URL or SANDBOX_RUNS_TABLE"));
+    }
+    let location = match settings.database_url.as_deref() {
+        None => Location::Sqlite(settings.state_dir.join("leasebox.db")),
+        Some(url) => match url.strip_prefix("sqlite:") {
+            Some(path) => Location::Sqlite(Path::new(path).into()),
+            None => Location::Postgres(url.into()),
+        },
+    };
+    Own::open(&location).map(Stores::Own).map_err(of("SANDBOX_DATABASE_URL"))
+}
+
+fn workspace(settings: &Settings) -> Workspace {
+    Workspace {
+        data_root: settings.data_root.clone(),
+        skill_root: settings.skill_root.clone(),
+        user: SandboxUser { uid: settings.uid, gid: settings.gid },
+        creates_workdirs: settings.attached.is_none(),
+    }
+}
+
+async fn docker(settings: &Settings) -> Result<Docker> {
+    let engine = Engine::at(&settings.engine_socket);
+    let common =
+        Common { workspace: workspace(settings), max_execs: settings.max_execs, grace: settings.grace };
+    let (data_root, skill_root) = (settings.host_data_root.clone(), settings.host_skill_root.clone());
+    let host = HostPaths::find(&engine, &common.workspace, data_root, skill_root).await?;
+    Ok(Docker::new(engine, &settings.prefix, host, common))
+}
