@@ -128,10 +128,11 @@ impl Log {
         if self.spinner.is_hidden() {
             return note(line);
         }
-        if let Some((step, _)) = line.split_once(':').filter(|_| line.to_lowercase().starts_with("step ")) {
+        let step = line.split_once(':').filter(|_| line.to_lowercase().starts_with("step "));
+        if let Some((step, _)) = step {
             self.spinner.set_prefix(format!("{}  ", step.trim_end()));
         }
-        self.spinner.set_message(line.clone());
+        self.spinner.set_message(step.map_or(&*line, |(_, instruction)| instruction).trim().to_string());
         if self.tail.len() == LINES_KEPT {
             self.tail.pop_front();
         }
