@@ -4,6 +4,7 @@ mod columns;
 mod command;
 mod delete;
 mod describe;
+mod doctor;
 mod exec;
 mod get;
 mod image;
@@ -23,7 +24,8 @@ use tokio::runtime::Builder;
 
 use crate::{
     client::{self, Client},
-    settings::ClientArgs,
+    server,
+    settings::{ClientArgs, ServeArgs},
 };
 
 /// A hardened, throwaway container for each run of an AI agent, for as long as it holds a lease
@@ -33,6 +35,8 @@ use crate::{
     after_help = "Get started:\n  leasebox image build\n  leasebox serve &\n  leasebox run -- python3 -c 'print(1)'"
 )]
 enum Verb {
+    /// Run the reconciler and the HTTP API
+    Serve(ServeArgs),
     /// Run a command in a new sandbox, which then goes away
     Run(run::Run),
     /// List sandboxes, runs or classes
@@ -43,6 +47,8 @@ enum Verb {
     Exec(exec::Exec),
     /// Remove a sandbox; a run that still holds its lease gets a new one
     Delete(delete::Delete),
+    /// Check that `serve` would work with these settings, and say what to mend
+    Doctor(ServeArgs),
     /// Ask a server whether it could run a command now
     Health(ClientArgs),
     /// Manage the sandbox image
@@ -71,7 +77,11 @@ pub fn main() -> ExitCode {
 impl Verb {
     fn run(self) -> Result<ExitCode> {
         // Starting threads would be a large share of a client's whole life.
-        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let mut builder = match self {
+            Self::Serve(_) | Self::Doctor(_) => Builder::new_multi_thread(),
+            _ => Builder::new_current_thread(),
+        };
+        let runtime = builder.enable_all().build()?;
         let outcome = runtime.block_on(self.perform());
         // Dropping it would wait for a write that a stalled reader holds up.
         runtime.shutdown_background();
@@ -82,9 +92,11 @@ impl Verb {
         match self {
             Self::Run(run) => return run.perform().await,
             Self::Exec(exec) => return exec.perform().await,
+            Self::Serve(args) => server::serve(args.resolve()?).await?,
             Self::Get(get) => get.perform().await?,
             Self::Describe(describe) => describe.perform().await?,
             Self::Delete(delete) => delete.perform().await?,
+            Self::Doctor(args) => doctor::report(&server::diagnose(&args.resolve()?).await)?,
             Self::Health(args) => {
                 Client::new(client::direct(&args.url()?, None)?).health().await?;
                 output::print("ok\n")?;
