@@ -1,10 +1,10 @@
 //! `leasebox image build`: the default sandbox image, from the Dockerfile in this binary.
 
-use std::{collections::VecDeque, io, path::Path, pin::pin};
+use std::{collections::VecDeque, io, pin::pin};
 
 use anyhow::{Context, Result, bail, ensure};
 use bollard::{
-    API_DEFAULT_VERSION, Docker, body_full,
+    Docker, body_full,
     errors::Error,
     query_parameters::{BuildImageOptions, InspectImageOptions},
 };
@@ -12,11 +12,9 @@ use futures::TryStreamExt;
 use indicatif::ProgressBar;
 
 use super::output::{note, print, spinner, visible};
-use crate::{model::Reason, settings::ImageArgs};
+use crate::{runtime::docker::Engine, settings::ImageArgs};
 
 const DOCKERFILE: &str = include_str!("../../docker/sandbox/Dockerfile");
-/// How long the engine may take to start answering.
-const TIMEOUT_SECONDS: u64 = 120;
 const LINES_KEPT: usize = 20;
 
 #[derive(clap::Args)]
@@ -40,7 +38,8 @@ impl Build {
             !tag.contains("sha256:"),
             "a digest cannot be built: give a tag with --image, in place of {tag}"
         );
-        let engine = connect(&self.target.engine_socket()?).await?;
+        let socket = self.target.engine_socket()?;
+        let engine = Engine::at(&socket).client().await.with_context(|| socket.display().to_string())?;
 
         let mut log = Log { spinner: spinner("Building"), tail: VecDeque::new() };
         let built = build(&engine, base, &tag, &mut log).await;
@@ -63,19 +62,6 @@ impl Build {
         let id = image_id(&engine, &tag).await.context("the build ended without an image")?;
         Ok(print(format!("image {tag} built: {id}\n"))?)
     }
-}
-
-async fn connect(socket: &Path) -> Result<Docker> {
-    let socket = socket.to_string_lossy();
-    let engine = async {
-        Docker::connect_with_unix(&socket, TIMEOUT_SECONDS, API_DEFAULT_VERSION)?.negotiate_version().await
-    };
-    engine.await.map_err(|error| {
-        let error = anyhow::Error::from(error);
-        Reason::DaemonUnreachable
-            .error(format!("no engine answers at {socket}: {}", error.root_cause()))
-            .into()
-    })
 }
 
 async fn image_id(engine: &Docker, name: &str) -> Result<String, Error> {
