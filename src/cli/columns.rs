@@ -4,7 +4,9 @@ use std::fmt::Display;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use crate::model::{Lease, ResourcesSpec, Sandbox, SandboxClass, SandboxStatus, Timestamp};
+use crate::model::{
+    CANCEL_REQUESTED, Lease, RUNNING, ResourcesSpec, Sandbox, SandboxClass, SandboxStatus, Timestamp,
+};
 
 pub struct Column<T> {
     pub title: &'static str,
@@ -50,12 +52,16 @@ pub fn sandboxes() -> Vec<Column<Sandbox>> {
 }
 
 pub fn runs() -> Vec<Column<Lease>> {
+    fn is_leased(lease: &Lease) -> bool {
+        [RUNNING, CANCEL_REQUESTED].contains(&&*lease.row.status)
+    }
     type C = Column<Lease>;
     vec![
         C::new("STATUS", |it| text(&it.row.status)),
         C::new("UID", |it| text(&it.row.uid)),
         C::new("OWNER", |it| it.row.owner.clone()),
-        C::ticking("LEASE", |it| it.row.lease_expires_at.map(left)),
+        // A released run keeps its last expiry, which no longer means anything.
+        C::ticking("LEASE", |it| it.row.lease_expires_at.filter(|_| is_leased(it)).map(left)),
         C::new("CLEANUP", |it| text(it.row.runtime_cleanup_pending.then_some("pending")?)),
         C::wide("CLASS", |it| it.row.class.clone()),
         C::wide("WORKDIR", |it| it.row.workdir.clone()),
