@@ -40,7 +40,9 @@ pub fn prepare(program: &Program) -> io::Result<(Command, Option<File>)> {
             })
         }
         Program::Python(source) => with_source(interpreter("python3")?, "-c", source, |fd| {
-            (format!("exec(compile(open({fd}, 'rb').read(), '<string>', 'exec'))"), String::new())
+            // One expression, so that the source starts with no name of ours defined.
+            let read = format!("(lambda file: (file.read(), file.close())[0])(open({fd}, 'rb'))");
+            (format!("exec(compile({read}, '<string>', 'exec'))"), String::new())
         }),
     }
 }
