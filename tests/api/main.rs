@@ -5,4 +5,19 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod attached;
+mod capacity;
 mod cli;
+mod commands;
+mod engine_faults;
+mod guarantees;
+mod hardening;
+mod health;
+mod http;
+mod leases;
+mod mounts;
+mod races;
+mod replacement;
+mod routes;
+mod rows;
+mod scope;

@@ -127,13 +127,18 @@ impl Run {
         assert_eq!(wait.exit_code, 0, "waited for {path}");
     }
 
-    /// The command lines of the sandbox's processes, apart from PID 1 and the listing's own.
+    /// The command lines of the sandbox's processes, apart from leasebox's and the listing's own.
     #[track_caller]
     pub fn processes(&self) -> Vec<String> {
         let script = r#"for p in /proc/[0-9]*; do
-            [ $p = /proc/1 ] || [ $p = /proc/$$ ] || [ $p = /proc/$PPID ] || { tr '\0\n' '  ' <$p/cmdline && echo; }
+            [ $p = /proc/$$ ] || { tr '\0\n' '  ' <$p/cmdline && echo; }
         done 2>/dev/null; true"#;
-        self.output(script).lines().map(|line| line.trim().into()).collect()
+        let listing = self.output(script);
+        listing
+            .lines()
+            .filter(|line| !line.starts_with("/.leasebox/"))
+            .map(|line| line.trim().into())
+            .collect()
     }
 
     #[track_caller]
