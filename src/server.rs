@@ -28,7 +28,7 @@ use crate::{
 
 /// Serves until TERM or INT. Sandboxes outlive it, unless the settings say otherwise.
 pub async fn serve(settings: Settings) -> anyhow::Result<()> {
-    telemetry::init(settings.json_logs);
+    let _traces = telemetry::init(settings.json_logs)?;
     // Each sandbox and each client holds a descriptor, and the usual soft limit is 1024.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });

@@ -30,6 +30,7 @@ use crate::{
     leases::Leases,
     model::{Error, Problem, Reason},
     sandboxes::Sandboxes,
+    telemetry,
 };
 
 pub struct Services {
@@ -55,7 +56,7 @@ pub fn router(services: Services, token: &str) -> Router {
         get(move || std::future::ready(([(header::CONTENT_TYPE, "application/json")], document.clone())));
     let (public, private): (Vec<_>, Vec<_>) = routes.into_iter().partition(|route| route.is_public);
     let wrong_method = async || Reason::MethodNotAllowed.error("the route does not take this method");
-    let private = route::router(private)
+    let private = telemetry::traced(route::router(private))
         .fallback(async || Reason::NotFound.error("there is no such route"))
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(Token::new(token), authorize));

@@ -34,6 +34,7 @@ pub struct Access {
 
 impl Gate {
     /// Admits new work, waiting for the sandbox if need be.
+    #[tracing::instrument(name = "admit", skip_all)]
     pub async fn enter(&self, id: &RunId, need: Need) -> Result<Access> {
         let key = Key::Run(id.clone());
         let mut term = self.check(id, &need).await?;
