@@ -3,6 +3,9 @@
 //! It is a subreaper, so whatever the command starts stays below it, through `setsid` and double
 //! forks alike. When it has no child left, the command is provably gone, and the keeper can take
 //! the next one. That leaves one `posix_spawn` as the whole cost of starting a command.
+//!
+//! Older gVisor has no subreapers. There a keeper serves one command and exits, and PID 1 then
+//! sweeps up whatever belongs to no other keeper.
 
 use std::{
     collections::BTreeMap,
@@ -56,14 +59,15 @@ pub fn run() -> io::Result<()> {
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     sys::ignore_signals_from_inside()?;
     process::setsid()?;
-    process::set_child_subreaper(Some(process::getpid()))?;
+    let adopts = process::set_child_subreaper(Some(process::getpid())).is_ok();
 
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     while let Some((order, descriptors)) = receive(&mut socket)? {
         let mut report =
             |report: Report| socket.write_all((serde_json::to_string(&report)? + "\n").as_bytes());
         match start(order, descriptors) {
-            Ok(command) => follow(command, report)?,
+            Ok(command) if adopts => follow(command, report)?,
+            Ok(command) => return report(Report::Exited { code: wait_for(command)?, left_others: true }),
             Err(outcome) => report(outcome)?,
         }
     }
@@ -120,18 +124,22 @@ fn start(order: Order, descriptors: Vec<OwnedFd>) -> Result<Pid, Report> {
 
 /// Reaps until nothing of the command is left.
 fn follow(command: Pid, mut report: impl FnMut(Report) -> io::Result<()>) -> io::Result<()> {
-    let status = loop {
-        if let Some((_, status)) = process::wait(WaitOptions::empty())?.filter(|(pid, _)| *pid == command) {
-            break status;
-        }
-    };
+    let code = wait_for(command)?;
     let left_others = !reap_all(WaitOptions::NOHANG)?;
-    report(Report::Exited { code: exit_code(status), left_others })?;
+    report(Report::Exited { code, left_others })?;
     if left_others {
         reap_all(WaitOptions::empty())?;
         report(Report::Empty)?;
     }
     Ok(())
+}
+
+fn wait_for(command: Pid) -> io::Result<i32> {
+    loop {
+        if let Some((_, status)) = process::wait(WaitOptions::empty())?.filter(|(pid, _)| *pid == command) {
+            return Ok(exit_code(status));
+        }
+    }
 }
 
 /// Says whether no child is left.

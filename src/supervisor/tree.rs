@@ -15,9 +15,11 @@ const KILL_INTERVAL: Duration = Duration::from_millis(2);
 pub struct Process {
     pid: Pid,
     group: Option<Pid>,
+    session: Option<Pid>,
 }
 
 /// Everything below `root`, zombies included, except the trees of the processes that are `spared`.
+/// An orphan in the session of one of those counts as part of its tree.
 ///
 /// From PID 1, an empty answer is exact: each tree has a top that is our child, and that stays
 /// visible until we reap it, which cannot happen during this call.
@@ -26,9 +28,10 @@ pub fn below(root: Pid, spared: impl Fn(Pid) -> bool) -> Vec<Process> {
     for (parent, process) in fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read) {
         children.entry(parent).or_default().push(process);
     }
+    let is_spared = |it: &Process| spared(it.pid) || it.session.is_some_and(&spared);
     let (mut found, mut parents) = (Vec::new(), vec![root]);
     while let Some(parent) = parents.pop() {
-        for child in children.remove(&parent).into_iter().flatten().filter(|child| !spared(child.pid)) {
+        for child in children.remove(&parent).into_iter().flatten().filter(|child| !is_spared(child)) {
             parents.push(child.pid);
             found.push(child);
         }
@@ -43,7 +46,7 @@ fn read(entry: fs::DirEntry) -> Option<(Pid, Process)> {
     let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
     let mut ids = fields.split_whitespace().skip(1).map(|id| id.parse().ok().filter(|id| *id > 0));
     let (parent, group) = (Pid::from_raw(ids.next()??)?, ids.next()?.and_then(Pid::from_raw));
-    Some((parent, Process { pid, group }))
+    Some((parent, Process { pid, group, session: ids.next()?.and_then(Pid::from_raw) }))
 }
 
 pub fn terminate(processes: &[Process]) {
