@@ -10,7 +10,10 @@ use bollard::models::{
     MountType,
 };
 
-use super::rendezvous::{HOSTNAME, HOSTS};
+use super::{
+    engine::Dialect,
+    rendezvous::{HOSTNAME, HOSTS},
+};
 use crate::{
     channel::{BINARY, BOUNDS_VARIABLE, MOUNT, SECRET_VARIABLE},
     model::{Class, HOME, NetworkMode, Reason, Result},
@@ -22,6 +25,8 @@ const CPU_PERIOD_MICROS: i64 = 100_000;
 
 /// A directory of the host that a sandbox sees.
 pub struct Bind {
+    /// What `checked` lies in, as the controller sees it.
+    pub root: PathBuf,
     pub checked: Checked,
     pub target: String,
     source: PathBuf,
@@ -29,17 +34,18 @@ pub struct Bind {
 }
 
 impl Bind {
-    pub fn writable(host_root: &Path, checked: Checked, target: String) -> Self {
-        Self { source: host_root.join(&checked.path), checked, target, read_only: false }
+    pub fn writable(root: &Path, host_root: &Path, checked: Checked, target: String) -> Self {
+        Self { root: root.into(), source: host_root.join(&checked.path), checked, target, read_only: false }
     }
 
-    pub fn read_only(host_root: &Path, checked: Checked, target: String) -> Self {
-        Self { read_only: true, ..Self::writable(host_root, checked, target) }
+    pub fn read_only(root: &Path, host_root: &Path, checked: Checked, target: String) -> Self {
+        Self { read_only: true, ..Self::writable(root, host_root, checked, target) }
     }
 }
 
 /// What sets one container apart from the others of its class.
 pub struct Recipe<'a> {
+    pub dialect: Dialect,
     pub image: String,
     pub labels: &'a BTreeMap<String, String>,
     pub secret: &'a str,
@@ -59,11 +65,12 @@ impl Recipe<'_> {
         // With the network disabled the engine writes no hosts file, and `localhost` is unknown.
         mounts.extend(offline.then(|| mount(&self.directory.join(HOSTS), "/etc/hosts", true)));
         mounts.extend(self.binds.iter().map(|bind| mount(&bind.source, &bind.target, bind.read_only)));
+        let owned_by_user = match self.dialect {
+            Dialect::Docker => format!("uid={uid},gid={gid}"),
+            Dialect::Podman => "U".into(),
+        };
         let tmpfs = [
-            (
-                HOME.into(),
-                format!("rw,exec,nosuid,nodev,size={},mode=0755,uid={uid},gid={gid}", limits.home.0),
-            ),
+            (HOME.into(), format!("rw,exec,nosuid,nodev,size={},mode=0755,{owned_by_user}", limits.home.0)),
             ("/tmp".into(), format!("rw,exec,nosuid,nodev,size={},mode=1777", limits.tmp.0)),
         ];
 

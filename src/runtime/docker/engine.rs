@@ -18,19 +18,40 @@ pub const PATIENT: Duration = Duration::from_secs(60);
 
 pub struct Engine {
     socket: PathBuf,
-    client: Mutex<Option<Docker>>,
+    peer: Mutex<Option<Peer>>,
+}
+
+#[derive(Clone)]
+struct Peer {
+    client: Docker,
+    dialect: Dialect,
+}
+
+/// Podman takes a few options in other words.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dialect {
+    Docker,
+    Podman,
 }
 
 impl Engine {
     /// The engine need not be up yet.
     pub fn at(socket: &Path) -> Self {
-        Self { socket: socket.into(), client: Mutex::default() }
+        Self { socket: socket.into(), peer: Mutex::default() }
     }
 
     pub async fn client(&self) -> Result<Docker> {
-        let known = self.client.lock().clone();
+        Ok(self.peer().await?.client)
+    }
+
+    pub(super) async fn dialect(&self) -> Result<Dialect> {
+        Ok(self.peer().await?.dialect)
+    }
+
+    async fn peer(&self) -> Result<Peer> {
+        let known = self.peer.lock().clone();
         match known {
-            Some(client) => Ok(client),
+            Some(peer) => Ok(peer),
             None => self.negotiate().await,
         }
     }
@@ -39,22 +60,23 @@ impl Engine {
     pub(super) async fn renegotiated(&self) -> Docker {
         loop {
             match self.negotiate().await {
-                Ok(client) => return client,
+                Ok(peer) => return peer.client,
                 Err(_) => sleep(Duration::from_millis(500)).await,
             }
         }
     }
 
-    async fn negotiate(&self) -> Result<Docker> {
+    async fn negotiate(&self) -> Result<Peer> {
         let negotiated = async {
             let socket = self.socket.to_string_lossy();
-            Docker::connect_with_unix(&socket, PATIENT.as_secs(), API_DEFAULT_VERSION)?
-                .negotiate_version()
-                .await
+            let client = Docker::connect_with_unix(&socket, PATIENT.as_secs(), API_DEFAULT_VERSION)?;
+            let client = client.negotiate_version().await?;
+            let mut parts = client.version().await?.components.into_iter().flatten();
+            let is_podman = parts.any(|part| part.name.starts_with("Podman"));
+            Ok(Peer { client, dialect: if is_podman { Dialect::Podman } else { Dialect::Docker } })
         };
-        let client =
-            within(QUICK, negotiated).await.map_err(|failure| explain("give its version", failure))?;
-        Ok(self.client.lock().insert(client).clone())
+        let peer = within(QUICK, negotiated).await.map_err(|failure| explain("give its version", failure))?;
+        Ok(self.peer.lock().insert(peer).clone())
     }
 
     pub(super) async fn call<T, Reply: Future<Output = Result<T, Failure>>>(

@@ -3,6 +3,7 @@
 mod config;
 mod engine;
 mod host_paths;
+mod mounted;
 mod observed;
 mod readiness;
 mod rendezvous;
@@ -56,7 +57,7 @@ pub struct Docker {
 struct Unverified {
     listener: UnixListener,
     config: ContainerCreateBody,
-    binds: Vec<Bind>,
+    mounts: mounted::Expected,
 }
 
 impl Docker {
@@ -103,10 +104,15 @@ impl Docker {
         let mut binds = Vec::new();
         if let Some(workdir) = &binding.workdir {
             let checked = workspace.workdir(user, workdir)?;
-            binds.push(Bind::writable(&self.host.data_root, checked, workdir_mount(workdir)));
+            binds.push(Bind::writable(
+                &workspace.data_root,
+                &self.host.data_root,
+                checked,
+                workdir_mount(workdir),
+            ));
         }
         if let Some(checked) = workspace.skills(user)? {
-            binds.push(Bind::read_only(&self.host.skill_root, checked, SKILLS.into()));
+            binds.push(Bind::read_only(&workspace.skill_root, &self.host.skill_root, checked, SKILLS.into()));
         }
         Ok(binds)
     }
@@ -135,16 +141,11 @@ impl Docker {
     }
 
     async fn verify(&self, id: &str, ticket: &Ticket, expected: Unverified) -> Result<Channel> {
-        let targets = expected.binds.iter().map(|bind| bind.target.clone()).collect();
+        let targets = expected.mounts.targets();
         let greet = async { Channel::open(ticket.admit(&expected.listener).await, targets).await };
         let ((channel, hello), found) = tokio::try_join!(greet, self.inspect(id))?;
         config::verify(&expected.config, &found.unwrap_or_default())?;
-        // The engine resolved each path again, by name, after we had checked it.
-        if !expected.binds.iter().map(|bind| Some(bind.checked.id)).eq(hello.mounts) {
-            return Err(
-                Reason::SandboxUnverified.error("what was mounted is not the directory that was checked")
-            );
-        }
+        expected.mounts.confirm(&hello.mounts)?;
         Ok(channel)
     }
 
@@ -180,27 +181,39 @@ impl Runtime for Docker {
         Ok(found.and_then(|found| observed::inspected(&self.naming, found)).filter(|found| found.key == *key))
     }
 
+    #[tracing::instrument(skip_all)]
     async fn create(&self, blueprint: &Blueprint) -> Result<Container> {
         let image = self.pins.image_for(&self.engine, &blueprint.class).await?;
+        let dialect = self.engine.dialect().await?;
         let binds = self.binds(blueprint)?;
         let (ticket, secret) = Ticket::issue();
         let mut labels = self.naming.labels(blueprint);
         labels.insert(self.naming.label(Ticket::LABEL), ticket.to_string());
         let directory = self.rendezvous.host_directory(&ticket);
-        let config =
-            config::Recipe { image, labels: &labels, secret: &secret, directory: &directory, binds: &binds }
-                .config(&blueprint.class, &self.common);
+        let config = config::Recipe {
+            dialect,
+            image,
+            labels: &labels,
+            secret: &secret,
+            directory: &directory,
+            binds: &binds,
+        }
+        .config(&blueprint.class, &self.common);
 
         let started = async {
             let listener = self.rendezvous.create(&ticket)?;
-            Ok((self.launch(&self.naming.name(&blueprint.key), config.clone()).await?, listener))
+            let may_be_gvisor = blueprint.class.runtime_class_name.is_some();
+            let mounts = mounted::Expected::new(binds, self.rendezvous.identify(&ticket)?, may_be_gvisor)?;
+            let id = self.launch(&self.naming.name(&blueprint.key), config.clone()).await?;
+            Ok((id, Unverified { listener, config, mounts }))
         };
-        let (id, listener) = started.await.inspect_err(|_| self.rendezvous.remove(&ticket))?;
-        self.unverified.lock().insert(ticket, Unverified { listener, config, binds });
+        let (id, unverified) = started.await.inspect_err(|_| self.rendezvous.remove(&ticket))?;
+        self.unverified.lock().insert(ticket, unverified);
         let (key, binding) = (blueprint.key.clone(), Some(blueprint.binding.clone()));
         Ok(Container { id, key, phase: Phase::Running, binding, state: "running".into(), labels })
     }
 
+    #[tracing::instrument(skip_all)]
     async fn connect(&self, container: &Container) -> Result<Channel> {
         let ticket =
             self.ticket(container).ok_or_else(|| Reason::SandboxUnverified.error("it has no channel"))?;
@@ -215,6 +228,7 @@ impl Runtime for Docker {
         timeout(CONNECT_PATIENCE, connected).await.map_err(silent)?
     }
 
+    #[tracing::instrument(skip_all)]
     async fn remove(&self, container: &Container) -> Result<()> {
         let _turn = self.changing.acquire().await;
         let options = RemoveContainerOptions { force: true, v: true, link: false };

@@ -9,7 +9,7 @@ use std::{
     io,
     os::{
         fd::AsRawFd,
-        unix::fs::{DirBuilderExt, PermissionsExt},
+        unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     },
     path::{Path, PathBuf},
     sync::LazyLock,
@@ -25,7 +25,7 @@ use tokio::{
 };
 
 use crate::{
-    channel::{BINARY, SECRET_LENGTH, SOCKET},
+    channel::{BINARY, FileId, SECRET_LENGTH, SOCKET},
     model::{Check, Error, Reason, Result, random_hex, sha256_hex},
     runtime::SUPERVISOR,
 };
@@ -127,6 +127,11 @@ impl Rendezvous {
         };
         furnish().map_err(unusable)?;
         self.listen(ticket)
+    }
+
+    pub fn identify(&self, ticket: &Ticket) -> Result<FileId> {
+        let found = fs::metadata(self.root.join(&ticket.0)).map_err(unusable)?;
+        Ok(FileId { device: found.dev(), inode: found.ino() })
     }
 
     pub fn listen(&self, ticket: &Ticket) -> Result<UnixListener> {
