@@ -32,6 +32,11 @@ pub fn ignore_signals_from_inside() -> io::Result<()> {
         }
     }
     use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    // Rust handles these on a small stack of its own, which signals that arrive together overflow.
+    for signal in [libc::SIGSEGV, libc::SIGBUS] {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM] {
         // SAFETY: all zeroes is a valid `sigaction`, and `handle` has the SA_SIGINFO signature.
         let failed = unsafe {

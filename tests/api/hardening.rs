@@ -1,6 +1,8 @@
 //! Every restriction, by the engine's word and as a command meets it.
 
-use std::{io::ErrorKind, net::TcpListener};
+use std::{fs, io::ErrorKind, net::TcpListener};
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{SANDBOX_IMAGE, Server, TOKEN, Value, eventually, items, json, text};
 
@@ -112,7 +114,7 @@ fn sandboxes_share_no_namespace_or_file_with_the_host_or_each_other() {
     for kind in ["pid", "ipc", "net", "mnt", "uts"] {
         let path = format!("/proc/self/ns/{kind}");
         let [first, second] = runs.each_ref().map(|run| run.output(&format!("readlink -n {path}")));
-        let host = std::fs::read_link(&path).unwrap().display().to_string();
+        let host = fs::read_link(&path).unwrap().display().to_string();
         assert!(first != host && second != host && first != second, "{host} {first} {second}");
     }
     runs[0].output("touch ~/mine /tmp/mine /dev/shm/mine");
@@ -159,6 +161,25 @@ fn a_command_cannot_look_into_the_supervisor() {
     let visible =
         run.output("env; cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; grep -rs '' /.leasebox -I; true");
     assert!(!visible.contains(&secret.expect("the supervisor is given a secret")));
+}
+
+#[test]
+fn the_supervisor_survives_signals_that_piled_up_while_it_was_not_scheduled() {
+    let server = Server::start();
+    let run = server.leased(json!({"workdir": "project"}));
+    // All but CONT, which would wake it.
+    let script =
+        "until [ -e go ]; do sleep 0.02; done; for n in {1..17} {19..64}; do kill -$n 1; done; touch sent";
+    let command = run.begin(json!({"command": script}));
+    let pid = server.container(&run).unwrap()["State"]["Pid"].as_i64().unwrap();
+    let supervisor = Pid::from_raw(pid.try_into().unwrap()).unwrap();
+
+    kill_process(supervisor, Signal::STOP).unwrap();
+    let workdir = server.setup.workspace("alice").join("project");
+    fs::write(workdir.join("go"), "").unwrap();
+    eventually("the signals are sent", || workdir.join("sent").exists());
+    kill_process(supervisor, Signal::CONT).unwrap();
+    assert_eq!(command.reply().outcome().ending(), (0, "exit"));
 }
 
 #[test]
