@@ -3,7 +3,7 @@
 use std::{env, path::PathBuf, process::Command};
 
 fn main() {
-    for input in ["build.rs", "Cargo.toml", "src/channel", "src/supervisor"] {
+    for input in ["build.rs", "Cargo.toml", "src/channel", "src/disk", "src/supervisor"] {
         println!("cargo::rerun-if-changed={input}");
     }
     // The nested build runs this script too.

@@ -5,6 +5,7 @@
 //! `docs/architecture.md` is the map.
 
 pub mod channel;
+pub mod disk;
 #[cfg(feature = "supervisor")]
 pub mod supervisor;
 
@@ -17,9 +18,13 @@ pub mod client;
 #[cfg(feature = "controller")]
 pub mod exec;
 #[cfg(feature = "controller")]
+pub mod files;
+#[cfg(feature = "controller")]
 pub mod leases;
 #[cfg(feature = "controller")]
 pub mod model;
+#[cfg(feature = "controller")]
+pub mod ports;
 #[cfg(feature = "controller")]
 pub mod reconcile;
 #[cfg(feature = "controller")]

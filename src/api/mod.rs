@@ -3,9 +3,11 @@
 mod allowance;
 mod commands;
 mod extract;
+mod files;
 mod leases;
 mod listen;
 mod output;
+mod ports;
 mod route;
 mod sandboxes;
 mod status;
@@ -43,10 +45,17 @@ pub struct Services {
 type App = State<Arc<Services>>;
 
 fn routes() -> Vec<Route> {
-    [status::routes(), leases::routes(), commands::routes(), sandboxes::routes()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        status::routes(),
+        leases::routes(),
+        commands::routes(),
+        files::routes(),
+        ports::routes(),
+        sandboxes::routes(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 pub fn router(services: Services, token: &str) -> Router {

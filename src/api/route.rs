@@ -49,6 +49,11 @@ impl Route {
         Self { body: Some((JSON, SchemaGenerator::subschema_for::<T>)), ..self }
     }
 
+    /// For a body that is not JSON.
+    pub fn body_as(self, media_type: &'static str) -> Self {
+        Self { body: Some((media_type, String::json_schema)), ..self }
+    }
+
     pub fn reply<T: JsonSchema>(self) -> Self {
         Self { reply: (JSON, SchemaGenerator::subschema_for::<T>), ..self }
     }

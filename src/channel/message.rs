@@ -21,6 +21,10 @@ pub enum Call {
     /// Answered by `true` once the command was stopped and no process of it is left, and by
     /// `false` if it is unknown or had finished.
     Cancel { id: String },
+    /// Reads, writes, lists or removes something in the sandbox.
+    File(Box<super::FileCall>),
+    /// Answered by a [`PortReply`](super::PortReply). After a success, data flows both ways.
+    Connect { grant: Grant, port: u16 },
 }
 
 pub type Reply<T> = Result<T, Refusal>;

@@ -4,11 +4,17 @@
 //! for each [`Call`], so a sandbox can never make it do work that it did not ask for.
 
 mod connection;
+mod files;
 mod message;
+mod network;
+mod relay;
 mod stream;
 
 pub use connection::{Caller, accept, connect};
+pub use files::*;
 pub use message::*;
+pub use network::*;
+pub use relay::splice;
 pub use stream::{Frame, Pipe, Reader, Writer};
 
 /// Raised only by a change that a running supervisor of an earlier release cannot follow. New

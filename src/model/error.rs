@@ -89,6 +89,17 @@ reasons! {
     KillUnconfirmed: 503 "kill_unconfirmed" "check_effects" "The sandbox is replaced; the next command starts with an empty home.";
     ChannelLost: 503 "channel_lost" "retry_same_command_id" "Send the request again with the same command_id and sandbox_id.";
 
+    FileNotFound: 404 "file_not_found" "correct_path" "Check the path. A relative one starts where commands do.";
+    FileForbidden: 403 "file_forbidden" "correct_path" "The sandbox's user may write to its home, its workdir and /tmp.";
+    IsDirectory: 400 "is_directory" "correct_path" "Name a file, or list or copy the directory.";
+    NotDirectory: 400 "not_directory" "correct_path" "Name a directory, or remove what is in its way.";
+    NotRegularFile: 400 "not_regular_file" "correct_path" "Use a command for pipes, sockets and devices.";
+    DirectoryNotEmpty: 409 "directory_not_empty" "remove_recursively" "Send recursive=true to remove what it holds too.";
+    DiskFull: 507 "disk_full" "free_space" "Remove files, or raise the class's home or tmp.";
+    TooManyTransfers: 429 "too_many_transfers" "retry_later" "Wait for other file calls or connections to end.";
+    TransferBroken: 503 "transfer_broken" "retry_later" "Send the request again.";
+    PortClosed: 409 "port_closed" "start_listener" "Start the server as a detached command, listening on localhost.";
+
     AtCapacity: 429 "at_capacity" "retry_later" "Wait for a run to end, or raise SANDBOX_CONTAINER_MAX_CONTAINERS.";
     NameConflict: 409 "name_conflict" "remove_conflicting_container" "Remove or rename the container that has this sandbox's name.";
     OutOfScope: 409 "out_of_scope" "correct_sandbox_request" "That container belongs to something else.";

@@ -8,11 +8,13 @@ mod commands;
 mod dial;
 mod drain;
 mod fence;
+mod files;
 mod input;
 mod keeper;
 mod keepers;
 mod oom;
 mod output;
+mod ports;
 mod program;
 mod sys;
 mod tree;
@@ -39,6 +41,7 @@ struct Supervisor {
 pub fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
         Some(keeper::ARGUMENT) => keeper::run(),
+        Some(files::clerk::ARGUMENT) => files::clerk::run(),
         _ => run(),
     };
     outcome.map_or_else(
@@ -104,15 +107,28 @@ impl Supervisor {
                 writer.last(&tree::end_all().await).await
             }
             Call::Exec(exec) => {
-                self.used.set(true);
-                self.fence.grant(exec.grant);
+                self.take_up(exec.grant);
                 match Commands::start_or_join(&self, *exec) {
                     Ok(attachment) => attachment.serve(writer, reader).await,
                     Err(refusal) => writer.last(&Reply::<()>::Err(refusal)).await,
                 }
             }
             Call::Cancel { id } => writer.last(&self.commands.cancel(&id).await).await,
+            Call::File(call) => {
+                self.take_up(call.grant);
+                files::serve(&self, *call, writer, reader).await
+            }
+            Call::Connect { grant, port } => {
+                self.take_up(grant);
+                ports::serve(&self.fence, port, writer, reader).await
+            }
         }
+    }
+
+    /// For each call that does work for a run.
+    fn take_up(&self, grant: channel::Grant) {
+        self.used.set(true);
+        self.fence.grant(grant);
     }
 
     fn hello(&self, mounts: &[String]) -> Hello {

@@ -10,6 +10,7 @@ mod capacity;
 mod cli;
 mod commands;
 mod engine_faults;
+mod files;
 mod guarantees;
 mod hardening;
 mod health;
