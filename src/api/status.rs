@@ -30,6 +30,6 @@ async fn metrics(State(app): App) -> impl IntoResponse {
     let reconciler = &app.sandboxes.reconciler;
     (
         [(header::CONTENT_TYPE, OPEN_METRICS)],
-        METRICS.render(&reconciler.reports().await, reconciler.queue_depth()),
+        METRICS.render(&reconciler.reports().await, &reconciler.pooled(), reconciler.queue_depth()),
     )
 }

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ByteSize, ClassName, Millicores, Reason, Result};
+use super::{ByteSize, ClassName, Millicores, Reason, Result, sha256_hex};
 
 /// A kind of sandbox that a lease can ask for. What is left out comes from the class `default`.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +29,9 @@ pub struct SandboxClassSpec {
     /// What a sandbox can reach.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<NetworkSpec>,
+    /// Sandboxes kept ready for runs that mount nothing. It is not taken from `default`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<PoolSpec>,
     /// When a run's sandbox is created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Start>,
@@ -78,6 +81,13 @@ pub enum NetworkMode {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PoolSpec {
+    /// How many to keep ready. They count toward capacity, and give way to runs.
+    pub size: u16,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Start {
     #[default]
     OnLease,
@@ -93,6 +103,7 @@ pub struct Class {
     pub image_digest: Option<String>,
     pub resources: Resources,
     pub network: NetworkSpec,
+    pub pool: PoolSpec,
     pub start: Start,
     pub max_lifetime_seconds: u32,
     pub runtime_class_name: Option<String>,
@@ -130,6 +141,7 @@ impl Default for Class {
                 tmp: ByteSize(256 << 20),
             },
             network: NetworkSpec::default(),
+            pool: PoolSpec::default(),
             start: Start::default(),
             max_lifetime_seconds: 7200,
             runtime_class_name: None,
@@ -154,6 +166,7 @@ impl Class {
                 tmp: asked.tmp.unwrap_or(base.tmp),
             },
             network: spec.network.unwrap_or_else(|| self.network.clone()),
+            pool: spec.pool.unwrap_or_default(),
             start: spec.start.unwrap_or(self.start),
             max_lifetime_seconds: spec.max_lifetime_seconds.unwrap_or(self.max_lifetime_seconds),
             runtime_class_name: spec.runtime_class_name.or_else(|| self.runtime_class_name.clone()),
@@ -180,6 +193,13 @@ impl Class {
         at_least("the length of image", self.image.len(), 1)
     }
 
+    /// Changes with anything that would make a sandbox of this class come out differently.
+    pub fn revision(&self) -> String {
+        let spec = SandboxClassSpec { pool: None, start: None, ..self.object().spec };
+        sha256_hex(serde_json::to_vec(&(spec, &self.image_digest)).expect("a class is plain data"))[..16]
+            .into()
+    }
+
     /// Whether a digest, and not just a tag, decides the image.
     pub fn is_pinned(&self) -> bool {
         self.image_digest.is_some() || self.image.contains("sha256:")
@@ -198,6 +218,7 @@ impl Class {
                 tmp: Some(tmp),
             }),
             network: Some(self.network.clone()),
+            pool: Some(self.pool).filter(|pool| pool.size > 0),
             start: Some(self.start),
             max_lifetime_seconds: Some(self.max_lifetime_seconds),
             runtime_class_name: self.runtime_class_name.clone(),

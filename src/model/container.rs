@@ -8,6 +8,8 @@ use super::{Class, ClassName, Error, Holder, RunId, Workdir};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     Run(RunId),
+    /// A place in a class's warm pool.
+    Pool(ClassName, u16),
     /// A container in the scope, by id, whose name and labels give it no purpose.
     Stray(String),
 }
@@ -17,7 +19,7 @@ impl Key {
     pub fn run(&self) -> Option<&RunId> {
         match self {
             Self::Run(id) => Some(id),
-            Self::Stray(_) => None,
+            Self::Pool(..) | Self::Stray(_) => None,
         }
     }
 }
@@ -26,6 +28,7 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Run(id) => id.fmt(f),
+            Self::Pool(class, place) => write!(f, "pool/{class}/{place}"),
             Self::Stray(id) => write!(f, "stray/{id}"),
         }
     }
@@ -111,6 +114,8 @@ pub enum Removal {
     Evicted,
     /// It was never used, and the first command names another workdir.
     WorkdirChanged,
+    /// It waited in a pool whose class has changed or shrunk, or a claim on it failed.
+    PoolChanged,
     /// Processes of a command could not be shown to be gone.
     KillUnconfirmed,
 }
@@ -130,6 +135,7 @@ impl Removal {
             Self::Deleted => "deleted",
             Self::Evicted => "evicted",
             Self::WorkdirChanged => "workdir_changed",
+            Self::PoolChanged => "pool_changed",
             Self::KillUnconfirmed => "kill_unconfirmed",
         }
     }

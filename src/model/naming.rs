@@ -37,6 +37,7 @@ impl Naming {
     pub fn name(&self, key: &Key) -> String {
         match key {
             Key::Run(id) => format!("{}-sandbox-{}-{id}", self.prefix, self.scope),
+            Key::Pool(class, place) => format!("{}-pool-{}-{class}-{place}", self.prefix, self.scope),
             Key::Stray(id) => id.clone(),
         }
     }
@@ -74,8 +75,15 @@ impl Naming {
 
     /// The key that a container's name gives it.
     pub fn key(&self, name: &str) -> Option<Key> {
-        let run = name.strip_prefix(&format!("{}-sandbox-{}-", self.prefix, self.scope))?;
-        run.parse().ok().map(Key::Run)
+        let (kind, rest) = name.strip_prefix(&self.prefix)?.split_once(&format!("-{}-", self.scope))?;
+        let key = match kind {
+            "-sandbox" => Key::Run(rest.parse().ok()?),
+            "-pool" => rest
+                .rsplit_once('-')
+                .and_then(|(class, place)| Some(Key::Pool(class.parse().ok()?, place.parse().ok()?)))?,
+            _ => return None,
+        };
+        (self.name(&key) == name).then_some(key)
     }
 
     /// Reads back what [`Naming::labels`] wrote for `key`.

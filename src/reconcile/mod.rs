@@ -8,6 +8,7 @@
 mod pause;
 mod places;
 pub mod plan;
+mod pools;
 mod report;
 mod slot;
 mod worker;
@@ -55,14 +56,16 @@ pub struct Reconciler<L = Channel> {
     places: Mutex<Places>,
     /// Set once the containers that were there before this process have their places.
     counted: OnceCell<()>,
+    /// Held while a pool's sandbox is created. One at a time leaves the engine free for runs.
+    refilling: tokio::sync::Mutex<()>,
     stopped: CancellationToken,
 }
 
 impl<L: Link> Reconciler<L> {
     pub fn new(config: Config, runs: Arc<dyn Runs>, runtime: Arc<dyn Runtime<L>>) -> Arc<Self> {
         let places = Mutex::new(Places::new(config.max_containers));
-        let (slots, counted, stopped) = Default::default();
-        Arc::new(Self { config, runs, runtime, slots, places, counted, stopped })
+        let (slots, counted, refilling, stopped) = Default::default();
+        Arc::new(Self { config, runs, runtime, slots, places, counted, refilling, stopped })
     }
 
     /// Follows hints and relists. Dropping the future stops every worker where it stands, which is
@@ -101,6 +104,7 @@ impl<L: Link> Reconciler<L> {
     /// Containers first: a run that is read later is at least as new as any container listed.
     async fn relist(self: &Arc<Self>) -> Result<()> {
         let listed = self.list_containers().await;
+        self.wake_pools();
         self.runs.open().await?.into_iter().for_each(|run| self.wake(&Key::Run(run.id)));
         listed
     }

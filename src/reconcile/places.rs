@@ -34,7 +34,8 @@ impl Places {
         Self { capacity, taken: BTreeMap::new(), waiting: BTreeSet::new() }
     }
 
-    /// Asks for a place to create a container in. Only a waiting command takes another's.
+    /// Asks for a place to create a container in. A run takes a pool's, and a waiting command also
+    /// that of a sandbox that was started ahead.
     pub fn request(&mut self, key: &Key, for_command: bool) -> Answer {
         if self.taken.contains_key(key) || self.taken.len() < self.capacity {
             self.waiting.remove(key);
@@ -42,11 +43,21 @@ impl Places {
             return Answer::Granted;
         }
         let promised = Place::Leaving { heir: Some(key.clone()) };
-        let holder_of =
-            |place: &Place| self.taken.iter().find(|(_, it)| *it == place).map(|(key, _)| key.clone());
+        // Pools sort after runs, so from the back they give way first.
+        let may_yield = |other: &Key, place: &Place| match (key, other) {
+            (Key::Pool(..), _) => false,
+            (_, Key::Pool(..)) => true,
+            _ => for_command || *place == promised,
+        };
+        let holder_of = |place: &Place| {
+            self.taken
+                .iter()
+                .rfind(|(other, it)| *it == place && may_yield(other, it))
+                .map(|(other, _)| other.clone())
+        };
         let yielding =
-            || [&promised, &Place::Leaving { heir: None }, &Place::Ahead].into_iter().find_map(holder_of);
-        match for_command.then(yielding).flatten() {
+            [&promised, &Place::Leaving { heir: None }, &Place::Ahead].into_iter().find_map(holder_of);
+        match yielding {
             Some(other) => {
                 self.taken.insert(other.clone(), promised);
                 Answer::After(other)
@@ -58,9 +69,20 @@ impl Places {
         }
     }
 
-    /// Counts a container that was found. Until its supervisor says otherwise, it was used.
+    /// Moves a pooled sandbox's place to the run that claimed it, and names the key that gets the
+    /// place that the run had.
+    pub fn hand_over(&mut self, pool: &Key, run: &Key) -> Option<Key> {
+        self.waiting.remove(run);
+        let next = self.taken.contains_key(run).then(|| self.vacate(pool)).flatten();
+        self.taken.remove(pool);
+        self.taken.insert(run.clone(), Place::Used);
+        next
+    }
+
+    /// Counts a container that was found. Until its supervisor says otherwise, a run's was used.
     pub fn occupy(&mut self, key: &Key) {
-        self.taken.entry(key.clone()).or_insert(Place::Used);
+        let found = if matches!(key, Key::Pool(..)) { Place::Ahead } else { Place::Used };
+        self.taken.entry(key.clone()).or_insert(found);
     }
 
     /// Gives up the key's place, if it has one, and names the key that gets it.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::model::{Binding, Chore, Container, Holder, Phase, Removal, Term, Workdir};
+use crate::model::{Binding, Chore, Container, Holder, Key, Phase, Removal, Term, Workdir};
 
 /// What the store says of a key.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +39,8 @@ pub struct Observed<'a> {
     pub condemned: Option<Removal>,
     /// Whether it is known never to have done any work.
     pub is_unused: bool,
+    /// Whether a run waits for this pooled container.
+    pub is_claimed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,6 +70,8 @@ pub enum Action {
     Create,
     Connect,
     Grant(Term),
+    /// Give a pooled container to the run that claims it.
+    HandOver,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,7 +97,7 @@ pub fn plan(wanted: &Wanted, chore: Option<Chore>, observed: Observed<'_>, now: 
                 Some(Action::Revoke(reason))
             }
             Some(reason) => Some(Action::Remove(reason)),
-            None => tend(want, container, observed.contact),
+            None => tend(want, container, observed),
         },
         (_, None) if !observed.is_current => None,
         (Some(chore), None) => Some(Action::Complete(chore)),
@@ -116,15 +120,21 @@ fn doom(wanted: &Wanted, container: &Container, observed: Observed<'_>, now: Now
         Wanted::Sandbox(want) => want,
     };
     let wrong_workdir = want.workdir.is_some() && want.workdir != binding.workdir;
-    (binding.mismatch(&want.holder))
+    let is_pooled = matches!(container.key, Key::Pool(..));
+    let was_used = matches!(observed.contact, Contact::Linked { .. }) && !observed.is_unused;
+    let mismatch = binding.mismatch(&want.holder);
+    (is_pooled && (mismatch.is_some() || was_used))
+        .then_some(Removal::PoolChanged)
+        .or(mismatch)
         .or(observed.condemned)
         .or(life_left(binding, now).is_zero().then_some(Removal::MaxLifetime))
         .or(matches!(container.phase, Phase::Dead(_)).then_some(Removal::Died))
         .or((wrong_workdir && observed.is_unused).then_some(Removal::WorkdirChanged))
 }
 
-fn tend(want: Option<&Want>, container: &Container, contact: Contact) -> Option<Action> {
-    match (contact, want) {
+fn tend(want: Option<&Want>, container: &Container, observed: Observed<'_>) -> Option<Action> {
+    match (observed.contact, want) {
+        (Contact::Linked { granted: Some(_) }, Some(_)) if observed.is_claimed => Some(Action::HandOver),
         (Contact::None, _) if container.phase == Phase::Running => Some(Action::Connect),
         (Contact::Linked { granted }, Some(Want { term, .. })) => {
             let apart = |old: Term| term.until.max(old.until) - term.until.min(old.until);

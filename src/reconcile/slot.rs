@@ -7,7 +7,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use super::places::Places;
 use crate::model::{
-    Binding, Container, Death, Error, Holder, Key, Reason, Removal, Result, Sandbox, Workdir,
+    Binding, Blueprint, Container, Death, Error, Holder, Key, Reason, Removal, Result, Sandbox, Workdir,
 };
 
 /// A verified sandbox, and the link to its supervisor.
@@ -50,13 +50,14 @@ impl<L> Session<L> {
         *usage == Usage::Used
     }
 
-    /// Keeps an unused sandbox from ever being used. False if it is too late.
+    /// Keeps everybody else from an unused sandbox. False if it is too late.
     pub(super) fn withdraw_unused(&self) -> bool {
         let mut usage = self.usage.lock();
-        if *usage == Usage::Unused {
+        let was_unused = *usage == Usage::Unused;
+        if was_unused {
             *usage = Usage::Withdrawn;
         }
-        *usage == Usage::Withdrawn
+        was_unused
     }
 }
 
@@ -80,6 +81,8 @@ pub struct Asks<L> {
     pub sandboxes: Vec<(Need, Answer<Arc<Session<L>>>)>,
     /// By container id. Answered once it is gone.
     pub removals: Vec<(String, Removal, Answer<()>)>,
+    /// For a pool's sandbox. Answered by the claimed one, or dropped once it is clear that there is none.
+    pub claims: Vec<(Blueprint, oneshot::Sender<(Container, L)>)>,
     /// Answered once nothing runs that should not.
     pub fences: Vec<Answer<()>>,
     /// Answered once no step is left.
@@ -88,7 +91,13 @@ pub struct Asks<L> {
 
 impl<L> Default for Asks<L> {
     fn default() -> Self {
-        Self { sandboxes: Vec::new(), removals: Vec::new(), fences: Vec::new(), rests: Vec::new() }
+        Self {
+            sandboxes: Vec::new(),
+            removals: Vec::new(),
+            claims: Vec::new(),
+            fences: Vec::new(),
+            rests: Vec::new(),
+        }
     }
 }
 
@@ -96,6 +105,7 @@ impl<L> Asks<L> {
     pub fn append(&mut self, mut more: Self) {
         self.sandboxes.append(&mut more.sandboxes);
         self.removals.append(&mut more.removals);
+        self.claims.append(&mut more.claims);
         self.fences.append(&mut more.fences);
         self.rests.append(&mut more.rests);
         self.sandboxes.retain(|(_, answer)| !answer.is_closed());

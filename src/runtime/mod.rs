@@ -43,6 +43,17 @@ pub trait Runtime<L = Channel>: Send + Sync {
     /// after its start, to be what was asked for; such a one fails with `SandboxUnverified`.
     async fn connect(&self, container: &Container) -> Result<L>;
 
+    /// Whether a pooled container of the blueprint's class would do for it: nothing is to be mounted.
+    fn can_claim(&self, _blueprint: &Blueprint) -> bool {
+        false
+    }
+
+    /// Turns a pooled container into the blueprint's, in one step that fails if the key has a
+    /// container or if this one was ever claimed.
+    async fn claim(&self, _pooled: &Container, _blueprint: &Blueprint) -> Result<Container> {
+        Err(crate::model::Reason::Internal.error("this runtime has no pools"))
+    }
+
     /// Removes this very container, never a later one of its name, and returns once it is gone.
     async fn remove(&self, container: &Container) -> Result<()>;
 
@@ -78,10 +89,12 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn bounds(&self, class: &Class) -> Bounds {
+    pub fn bounds(&self, Blueprint { key, binding, class }: &Blueprint) -> Bounds {
+        // A run that claims a pooled sandbox gets a whole lifetime, however long that has waited.
+        let once_claimed = if matches!(key, Key::Pool(..)) { class.max_lifetime_seconds } else { 0 };
         Bounds {
             // A little late, so that a controller that is there gets to give the reason.
-            lifetime_ms: (u64::from(class.max_lifetime_seconds) + 2) * 1000,
+            lifetime_ms: (u64::from(binding.lifetime_seconds) + u64::from(once_claimed) + 3) * 1000,
             grace_ms: self.grace.as_millis() as u64,
             max_commands: self.max_execs,
             kept_bytes: (class.resources.memory.0 / 8).min(128 << 20),

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label's value is one of leasebox's own codes.
+//! Prometheus metrics. Every label's value is one of leasebox's own codes, or a class's name.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -13,7 +13,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use crate::model::{Error, Removal, Sandbox};
+use crate::model::{ClassName, Error, Removal, Sandbox};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -29,6 +29,7 @@ pub struct Metrics {
     removals: Family<Label, Counter>,
     queue_depth: Gauge,
     sandboxes: Family<Label<String>, Gauge>,
+    pooled: Family<Label<String>, Gauge>,
 }
 
 /// From half a millisecond to four minutes.
@@ -74,6 +75,7 @@ impl Metrics {
                 "Sandboxes by the reason of their Ready condition",
                 Family::default(),
             ),
+            pooled: add(r, "pool_ready", "Sandboxes that wait in a class's pool", Family::default()),
             registry: Mutex::new(registry),
         }
     }
@@ -100,13 +102,17 @@ impl Metrics {
     }
 
     /// The OpenMetrics text.
-    pub fn render(&self, sandboxes: &[Sandbox], queue_depth: usize) -> String {
+    pub fn render(&self, sandboxes: &[Sandbox], pooled: &[(ClassName, usize)], queue_depth: usize) -> String {
         let registry = self.registry.lock();
         self.queue_depth.set(queue_depth as i64);
         self.sandboxes.clear();
         self.sandboxes.get_or_create(&[("state", "Running".into())]).set(0);
         for ready in sandboxes.iter().filter_map(Sandbox::ready) {
             self.sandboxes.get_or_create(&[("state", ready.reason.clone())]).inc();
+        }
+        self.pooled.clear();
+        for (class, ready) in pooled {
+            self.pooled.get_or_create(&[("class", class.to_string())]).set(*ready as i64);
         }
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");

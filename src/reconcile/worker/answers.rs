@@ -21,7 +21,7 @@ impl<L: Link> Worker<L> {
         self.subject
             .as_ref()
             .and_then(Subject::session)
-            .filter(|_| !matches!(action, Some(Action::Revoke(_))))
+            .filter(|_| !matches!(action, Some(Action::Revoke(_) | Action::HandOver)))
     }
 
     /// Answers the asks that the latest look has settled.
@@ -31,6 +31,10 @@ impl<L: Link> Worker<L> {
                 Some(outcome) => drop(answer.send(outcome)),
                 None => self.asks.sandboxes.push((need, answer)),
             }
+        }
+        // A claim that finds nothing to hand over, or fails, ends once the container is gone.
+        if self.subject.is_none() {
+            self.asks.claims.clear();
         }
         let present = self.subject.as_ref().map(|subject| &subject.container.id);
         let gone = self.asks.removals.extract_if(.., |(id, ..)| self.is_current && present != Some(&*id));
@@ -59,6 +63,7 @@ impl<L: Link> Worker<L> {
     }
 
     pub(super) fn answer_at_rest(&mut self, trouble: Option<Error>) {
+        self.asks.claims.clear();
         let outcome = trouble.map_or(Ok(()), Err);
         if let Err(error) = &outcome {
             self.refuse_commands(error);

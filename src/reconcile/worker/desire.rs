@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::super::{
     Reconciler,
     plan::{Want, Wanted},
-    slot::Asks,
+    pools,
+    slot::{Asks, command_lost},
 };
 use crate::model::{
     Chore, Class, ClassName, Error, Holder, Key, Removal, Result, Run, Start, Workdir, run_missing,
@@ -15,6 +16,8 @@ pub enum Desire {
     Unknown(Error),
     /// The key has no row, or is no run's.
     Missing(Removal, Error),
+    /// A place in a pool that its class still has.
+    Pool(Order),
     Run {
         run: Box<Run>,
         /// What the row asks for. An error keeps a sandbox that exists, and creates none.
@@ -30,8 +33,14 @@ pub struct Order {
 
 impl Desire {
     pub async fn read<L>(shared: &Reconciler<L>, key: &Key) -> Self {
+        if let Key::Pool(class, place) = key {
+            return match shared.config.classes.get(class) {
+                Ok(class) if *place < class.pool.size => Self::Pool(Order { class, workdir: None }),
+                _ => Self::Missing(Removal::PoolChanged, command_lost()),
+            };
+        }
         let Some(id) = key.run() else {
-            return Self::Missing(Removal::MissingLabels, super::super::slot::command_lost());
+            return Self::Missing(Removal::MissingLabels, command_lost());
         };
         match shared.runs.get(id).await {
             Err(error) => Self::Unknown(error),
@@ -64,6 +73,7 @@ impl Desire {
 
     pub fn order(&self) -> Result<&Order> {
         match self {
+            Self::Pool(order) => Ok(order),
             Self::Run { order, .. } => order.as_ref().map_err(Error::clone),
             Self::Unknown(error) | Self::Missing(_, error) => Err(error.clone()),
         }
@@ -76,6 +86,7 @@ impl Desire {
     /// Whether `holder` may have the key's sandbox.
     pub fn admits(&self, holder: &Holder) -> Result<()> {
         match self {
+            Self::Pool(_) => Err(command_lost()),
             Self::Run { run, .. } => run.held_by(holder).map(drop),
             Self::Unknown(error) | Self::Missing(_, error) => Err(error.clone()),
         }
@@ -85,6 +96,7 @@ impl Desire {
     pub fn wanted<L>(&self, asks: &Asks<L>) -> Wanted {
         let (run, starts_on_lease) = match self {
             Self::Unknown(_) => return Wanted::Unknown,
+            Self::Pool(order) => return Wanted::Sandbox(pools::want(&order.class)),
             Self::Missing(reason, _) => return Wanted::Nothing(*reason),
             Self::Run { run, starts_on_lease, .. } => (run, *starts_on_lease),
         };

@@ -212,6 +212,7 @@ impl<L: Link> Worker<L> {
             contact: Contact::None,
             condemned: None,
             is_unused: false,
+            is_claimed: !self.asks.claims.is_empty(),
         };
         let wanted = desire.wanted(&self.asks);
         if let Some(subject) = &mut self.subject {
@@ -260,7 +261,9 @@ impl<L: Link> Worker<L> {
     fn is_idle(&self, desire: &Desire) -> bool {
         let follows_lease = match desire.wanted(&self.asks) {
             Wanted::Nothing(_) => desire.chore().is_some(),
-            _ => !self.shared.config.attached || self.restart.failures > 0,
+            _ => {
+                matches!(desire, Desire::Pool(_)) || !self.shared.config.attached || self.restart.failures > 0
+            }
         };
         self.subject.is_none() && self.is_current && self.asks.sandboxes.is_empty() && !follows_lease
     }

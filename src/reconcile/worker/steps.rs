@@ -9,12 +9,13 @@ use super::{
     super::{
         places::Answer,
         plan::{Action, Want, Wanted},
+        pools,
         slot::{Session, Usage},
     },
     Desire, Step, Subject, Tie, Worker,
 };
 use crate::{
-    model::{Binding, Blueprint, Death, Error, Phase, Reason, Removal, Result},
+    model::{Binding, Blueprint, Container, Death, Error, Key, Phase, Reason, Removal, Result},
     runtime::Link,
     telemetry::METRICS,
 };
@@ -41,6 +42,7 @@ impl<L: Link> Worker<L> {
             }
             (Action::Revoke(reason), _) => self.revoke(reason, &wanted).await,
             (Action::Remove(reason), _) => self.remove(reason, &wanted).await?,
+            (Action::HandOver, _) => self.hand_over().await,
             (Action::Connect, Some(subject)) => {
                 let (runtime, container) = (self.shared.runtime.clone(), subject.container.clone());
                 subject.tie = Tie::Connecting(Box::pin(async move { runtime.connect(&container).await }));
@@ -75,10 +77,8 @@ impl<L: Link> Worker<L> {
                 return Ok(Step::Taken);
             }
         };
-        if !self.find_place(for_command).await? {
-            return Ok(Step::Deferred);
-        }
 
+        let is_pooled = matches!(self.key, Key::Pool(..));
         let restarts = self.next_restart.as_ref().filter(|(owner, _)| *owner == *holder.owner);
         let binding = Binding {
             uid_directory: holder.uid.directory(),
@@ -86,11 +86,20 @@ impl<L: Link> Worker<L> {
             workdir,
             class: class.name.clone(),
             created_at: (self.shared.config.wall_clock)().as_second(),
-            lifetime_seconds: class.max_lifetime_seconds,
+            lifetime_seconds: if is_pooled { pools::MAX_WAIT_SECONDS } else { class.max_lifetime_seconds },
             restarts: restarts.map_or(0, |(_, count)| *count),
         };
-        let began = Instant::now();
-        match self.shared.runtime.create(&Blueprint { key: self.key.clone(), binding, class }).await {
+        let (blueprint, began) = (Blueprint { key: self.key.clone(), binding, class }, Instant::now());
+        if let Some(claim) = self.shared.claim(&blueprint) {
+            self.take_over(claim.await.ok(), began);
+            return Ok(Step::Taken);
+        }
+        let shared = self.shared.clone();
+        let _turn = if is_pooled { Some(shared.refilling.lock().await) } else { None };
+        if !self.find_place(for_command).await? {
+            return Ok(Step::Deferred);
+        }
+        match shared.runtime.create(&blueprint).await {
             Ok(container) => {
                 tracing::info!(sandbox_id = container.id, "created the sandbox");
                 self.note("Created", format!("Created {:.12}", container.id));
@@ -103,6 +112,49 @@ impl<L: Link> Worker<L> {
             }
         }
         Ok(Step::Taken)
+    }
+
+    /// The pool's half of a claim.
+    async fn hand_over(&mut self) {
+        let (Some(subject), Some((blueprint, _))) = (&mut self.subject, self.asks.claims.last()) else {
+            return;
+        };
+        let Some(link) = subject.session().map(|session| session.link.clone()) else { return };
+        // Its place may have been promised since the plan was made.
+        if !self.shared.places.lock().mark_used(&self.key) {
+            return;
+        }
+        match self.shared.runtime.claim(&subject.container, blueprint).await {
+            Ok(claimed) => {
+                let next = self.shared.places.lock().hand_over(&self.key, &claimed.key);
+                next.inspect(|next| self.shared.wake(next));
+                self.subject = None;
+                // The refill waits a moment, which lets the run's first command go first.
+                self.restart.reset();
+                self.restart.fail();
+                if let Some((_, answer)) = self.asks.claims.pop() {
+                    let _ = answer.send((claimed, link));
+                }
+            }
+            // It may take effect all the same, so the container can serve neither key.
+            Err(error) => {
+                METRICS.reconcile_failed(&error);
+                tracing::warn!(reason = error.reason.code(), %error, "a claim on a pooled sandbox failed");
+                subject.condemned = Some(Removal::PoolChanged);
+            }
+        }
+    }
+
+    /// The run's half of a claim.
+    fn take_over(&mut self, claimed: Option<(Container, L)>, began: Instant) {
+        let Some((container, link)) = claimed else {
+            self.is_current = false;
+            return;
+        };
+        tracing::info!(sandbox_id = container.id, "claimed a pooled sandbox");
+        self.note("Claimed", format!("Took {:.12} from the pool", container.id));
+        self.subject = Some(Subject { starting_since: Some(began), ..Subject::new(container) });
+        self.connected(Ok(link));
     }
 
     async fn find_place(&mut self, for_command: bool) -> Result<bool> {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     channel::{BINARY, BOUNDS_VARIABLE, MOUNT, SECRET_VARIABLE},
-    model::{Class, HOME, NetworkMode, Reason, Result},
+    model::{Blueprint, HOME, NetworkMode, Reason, Result},
     runtime::Common,
     workspace::{Checked, SandboxUser},
 };
@@ -55,11 +55,12 @@ pub struct Recipe<'a> {
 }
 
 impl Recipe<'_> {
-    pub fn config(self, class: &Class, common: &Common) -> ContainerCreateBody {
+    pub fn config(self, blueprint: &Blueprint, common: &Common) -> ContainerCreateBody {
+        let class = &blueprint.class;
         let SandboxUser { uid, gid } = common.workspace.user;
         let limits = class.resources;
         let offline = class.network.mode != NetworkMode::Bridge;
-        let bounds = serde_json::to_string(&common.bounds(class)).expect("bounds are plain data");
+        let bounds = serde_json::to_string(&common.bounds(blueprint)).expect("bounds are plain data");
 
         let mut mounts = vec![mount(self.directory, MOUNT, true)];
         // With the network disabled the engine writes no hosts file, and `localhost` is unknown.

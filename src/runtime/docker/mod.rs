@@ -15,6 +15,7 @@ use bollard::{
     models::{ContainerCreateBody, ContainerInspectResponse},
     query_parameters::{
         CreateContainerOptions, EventsOptions, ListContainersOptions, RemoveContainerOptions,
+        RenameContainerOptions,
     },
 };
 use futures::{
@@ -98,6 +99,24 @@ impl Docker {
         Ticket::from_label(container.labels.get(&self.naming.label(Ticket::LABEL))?)
     }
 
+    fn ticket_of(&self, container: &Container) -> Result<Ticket> {
+        self.ticket(container).ok_or_else(|| Reason::SandboxUnverified.error("it has no channel"))
+    }
+
+    /// Lays the labels of its claim over those of a container that was made for a pool. One that
+    /// was claimed and never renamed then fits no key, and is removed.
+    fn with_claim(&self, mut container: Container) -> Container {
+        let was_pooled =
+            container.labels.get(&self.naming.label("run_id")).is_some_and(|id| id.starts_with("pool/"));
+        if let Some(claim) =
+            self.ticket(&container).filter(|_| was_pooled).and_then(|it| self.rendezvous.claim(&it))
+        {
+            container.labels.extend(claim);
+            container.binding = self.naming.binding(&container.key, &container.labels);
+        }
+        container
+    }
+
     /// The user's directories that the sandbox sees, each checked just now.
     fn binds(&self, Blueprint { binding, .. }: &Blueprint) -> Result<Vec<Bind>> {
         let (workspace, user) = (&self.common.workspace, &binding.uid_directory);
@@ -167,8 +186,11 @@ impl Runtime for Docker {
             ListContainersOptions { all: true, filters: Some(self.scope_filter()), ..Default::default() };
         let list = async |docker: bollard::Docker| docker.list_containers(Some(options)).await;
         let listed = self.engine.call("list containers", QUICK * 2, list).await?;
-        let containers: Vec<_> =
-            listed.into_iter().filter_map(|it| observed::listed(&self.naming, it)).collect();
+        let containers: Vec<_> = listed
+            .into_iter()
+            .filter_map(|it| observed::listed(&self.naming, it))
+            .map(|it| self.with_claim(it))
+            .collect();
         for stale in self.rendezvous.stale(&containers.iter().filter_map(|it| self.ticket(it)).collect()) {
             self.unverified.lock().remove(&stale);
             self.rendezvous.remove(&stale);
@@ -178,7 +200,10 @@ impl Runtime for Docker {
 
     async fn observe(&self, key: &Key) -> Result<Option<Container>> {
         let found = self.inspect(&self.naming.name(key)).await?;
-        Ok(found.and_then(|found| observed::inspected(&self.naming, found)).filter(|found| found.key == *key))
+        Ok(found
+            .and_then(|found| observed::inspected(&self.naming, found))
+            .filter(|found| found.key == *key)
+            .map(|it| self.with_claim(it)))
     }
 
     #[tracing::instrument(skip_all)]
@@ -198,7 +223,7 @@ impl Runtime for Docker {
             directory: &directory,
             binds: &binds,
         }
-        .config(&blueprint.class, &self.common);
+        .config(blueprint, &self.common);
 
         let started = async {
             let listener = self.rendezvous.create(&ticket)?;
@@ -215,8 +240,7 @@ impl Runtime for Docker {
 
     #[tracing::instrument(skip_all)]
     async fn connect(&self, container: &Container) -> Result<Channel> {
-        let ticket =
-            self.ticket(container).ok_or_else(|| Reason::SandboxUnverified.error("it has no channel"))?;
+        let ticket = self.ticket_of(container)?;
         let unverified = self.unverified.lock().remove(&ticket);
         let connected = async {
             match unverified {
@@ -226,6 +250,23 @@ impl Runtime for Docker {
         };
         let silent = |_| Reason::SandboxFailed.error("the sandbox's supervisor did not connect within 30 s");
         timeout(CONNECT_PATIENCE, connected).await.map_err(silent)?
+    }
+
+    fn can_claim(&self, Blueprint { binding, .. }: &Blueprint) -> bool {
+        binding.workdir.is_none() && matches!(self.common.workspace.skills(&binding.uid_directory), Ok(None))
+    }
+
+    /// Labels cannot change, so the new ones go beside the channel, and the rename commits them.
+    #[tracing::instrument(skip_all)]
+    async fn claim(&self, pooled: &Container, blueprint: &Blueprint) -> Result<Container> {
+        let claimed = self.naming.labels(blueprint);
+        self.rendezvous.record_claim(&self.ticket_of(pooled)?, &claimed)?;
+        let options = RenameContainerOptions { name: self.naming.name(&blueprint.key) };
+        let rename = async |docker: bollard::Docker| docker.rename_container(&pooled.id, options).await;
+        self.engine.call("rename the container", QUICK, rename).await?;
+        let labels = pooled.labels.clone().into_iter().chain(claimed).collect();
+        let (key, binding) = (blueprint.key.clone(), Some(blueprint.binding.clone()));
+        Ok(Container { key, binding, labels, ..pooled.clone() })
     }
 
     #[tracing::instrument(skip_all)]

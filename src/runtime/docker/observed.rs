@@ -27,7 +27,7 @@ pub fn hint(naming: &Naming, event: EventMessage) -> Option<Change> {
     let actor = event.actor?;
     match event.action?.as_str() {
         // Docker's words and Podman's.
-        "start" | "die" | "died" | "pause" | "destroy" | "remove" | "create" => {
+        "start" | "die" | "died" | "pause" | "rename" | "destroy" | "remove" | "create" => {
             Some(Change::Container(key(naming, &actor.id?, actor.attributes?.get("name")?)))
         }
         _ => None,

@@ -3,10 +3,10 @@
 //! see and which outlasts the controller.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     fmt,
     fs::{self, DirBuilder, File, Permissions, TryLockError},
-    io,
+    io::{self, Write},
     os::{
         fd::AsRawFd,
         unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
@@ -32,6 +32,7 @@ use crate::{
 
 pub const HOSTNAME: &str = "sandbox";
 pub const HOSTS: &str = "hosts";
+const CLAIM: &str = "claim.json";
 const OURS: &str = ".leasebox";
 const BINARY_PREFIX: &str = "supervisor-";
 /// Longer than any start takes, so a directory this old with no container will never get one.
@@ -145,6 +146,18 @@ impl Rendezvous {
         let listener = UnixListener::bind(&socket).map_err(unusable)?;
         fs::set_permissions(&socket, Permissions::from_mode(0o666)).map_err(unusable)?;
         Ok(listener)
+    }
+
+    /// Fails if the sandbox was claimed before, even by a claim that came to nothing.
+    pub fn record_claim(&self, ticket: &Ticket, labels: &BTreeMap<String, String>) -> Result<()> {
+        let record = || {
+            File::create_new(self.root.join(&ticket.0).join(CLAIM))?.write_all(&serde_json::to_vec(labels)?)
+        };
+        record().map_err(unusable)
+    }
+
+    pub fn claim(&self, ticket: &Ticket) -> Option<BTreeMap<String, String>> {
+        serde_json::from_slice(&fs::read(self.root.join(&ticket.0).join(CLAIM)).ok()?).ok()
     }
 
     pub fn remove(&self, ticket: &Ticket) {
