@@ -17,6 +17,7 @@ mod health;
 mod http;
 mod leases;
 mod mounts;
+mod pools;
 mod races;
 mod replacement;
 mod routes;
