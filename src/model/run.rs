@@ -103,7 +103,7 @@ impl Run {
         self.names(holder)?;
         term.map_err(|removal| match removal {
             Removal::LeaseExpired => Reason::LeaseExpired.error("the lease has expired"),
-            _ if self.row.runtime_cleanup_pending => cleanup_pending(),
+            _ if self.row.status == RUNNING => cleanup_pending(),
             _ => Reason::NotRunning.error("the run is not running"),
         })
     }
