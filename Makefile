@@ -26,8 +26,9 @@ test: test-images ## Run the tests, after installing and starting what they need
 	scripts/ensure $(TEST_NEEDS)
 	cargo test --locked
 
-bench: test-images ## Measure leasebox beside Docker's own API
-	cargo bench --locked
+bench: ## Measure leasebox beside its peers; ONLY="warm starts" picks groups
+	cargo build --locked --release
+	scripts/bench $(TARGET_DIR)/release/leasebox $(ONLY)
 
 images: ## Build leasebox:dev and leasebox-sandbox:dev
 	scripts/sandbox-image
@@ -53,3 +54,4 @@ lint-python:
 	$(if $(PYTHON_FILES),scripts/ensure python-tools)
 	$(if $(PYTHON_FILES),$(RUFF) check --no-cache $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),$(RUFF) format --no-cache --check $(PYTHON_FILES))
+	.tools/venv/bin/mypy --strict --cache-dir=/dev/null --scripts-are-modules --disable-error-code import-not-found benches/compare/*.py
