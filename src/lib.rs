@@ -16,6 +16,8 @@ pub mod cli;
 #[cfg(feature = "controller")]
 pub mod client;
 #[cfg(feature = "controller")]
+pub mod cluster;
+#[cfg(feature = "controller")]
 pub mod exec;
 #[cfg(feature = "controller")]
 pub mod files;

@@ -3,6 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::Context;
+use futures::future::OptionFuture;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::TcpListener,
@@ -11,13 +12,15 @@ use tokio::{
 
 use crate::{
     api::{self, Services},
+    cluster::Cluster,
     exec::{Commands, Gate},
     leases::Leases,
-    model::{Check, Classes, Reason, Result, Timestamp},
+    model::{Check, Classes, Naming, Reason, Result, Timestamp},
     reconcile::{self, Reconciler},
     runtime::{
         Common, Inspect,
         docker::{Docker, Engine, HostPaths},
+        pods::{Pods, Release},
     },
     sandboxes::Sandboxes,
     settings::Settings,
@@ -35,21 +38,20 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 
     let token = settings.ensure_token()?;
     let stores = stores(&settings)?;
-    let docker = Arc::new(docker(&settings).await?);
-    let _scope = docker.take_scope()?;
+    let Site { runtime, naming, release, docker } = Site::find(&settings).await?;
+    let _scope = docker.map(|docker| docker.take_scope()).transpose()?;
     let listener = TcpListener::bind(settings.listen).await;
     let listener =
         listener.with_context(|| format!("SANDBOX_RUNNER_LISTEN: cannot listen on {}", settings.listen))?;
 
     // This pins each image. What fails now may come right later, so it stops nothing.
-    for Check { name, outcome } in checks(&*docker, &stores, &settings.classes).await {
+    for Check { name, outcome } in checks(&*runtime, &stores, &settings.classes).await {
         if let Err(error) = outcome {
             tracing::warn!(check = name, reason = error.reason.code(), %error, remedy = error.reason.remedy(), "not ready");
         }
     }
 
-    let (classes, max_containers, naming) =
-        (settings.classes.clone(), settings.max_containers, docker.naming().clone());
+    let (classes, max_containers) = (settings.classes.clone(), settings.max_containers);
     let config = reconcile::Config {
         classes: classes.clone(),
         max_containers,
@@ -57,7 +59,11 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         wall_clock: Box::new(Timestamp::now),
     };
     let runs = stores.runs();
-    let reconciler = Reconciler::new(config, runs.clone(), docker.clone());
+    let reconciler = Reconciler::new(config, runs.clone(), runtime.clone());
+    let join = |release| {
+        Cluster::join(release, reconciler.clone(), runtime.clone(), classes.clone(), settings.production)
+    };
+    let mut cluster = OptionFuture::from(release.map(join)).await;
     let gate = Gate { runs: runs.clone(), reconciler: reconciler.clone() };
     tracing::info!(address = %listener.local_addr()?, scope = naming.scope(), "serving");
     let services = Services {
@@ -70,7 +76,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
             workspace: workspace(&settings),
         },
         sandboxes: Sandboxes {
-            runtime: docker,
+            runtime,
             reconciler: reconciler.clone(),
             stores,
             classes,
@@ -89,7 +95,9 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     tokio::select! {
         () = api::listen(listener, api::router(services, &token), stop) => {}
         never = reconciler.clone().run() => match never {},
+        Some(never) = OptionFuture::from(cluster.as_mut().map(Cluster::run)) => match never {},
     }
+    OptionFuture::from(cluster.map(Cluster::leave)).await;
     if settings.remove_on_stop {
         reconciler.remove_all().await.context("cannot remove the scope's sandboxes")?;
     }
@@ -98,8 +106,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 
 /// Every readiness check, for `doctor`.
 pub async fn diagnose(settings: &Settings) -> Vec<Check> {
-    match (docker(settings).await, stores(settings)) {
-        (Ok(docker), Ok(stores)) => checks(&docker, &stores, &settings.classes).await,
+    match (Site::find(settings).await, stores(settings)) {
+        (Ok(site), Ok(stores)) => checks(&*site.runtime, &stores, &settings.classes).await,
         (Err(error), _) | (_, Err(error)) => vec![Check { name: "settings".into(), outcome: Err(error) }],
     }
 }
@@ -147,11 +155,29 @@ fn workspace(settings: &Settings) -> Workspace {
     }
 }
 
-async fn docker(settings: &Settings) -> Result<Docker> {
-    let engine = Engine::at(&settings.engine_socket);
-    let common =
-        Common { workspace: workspace(settings), max_execs: settings.max_execs, grace: settings.grace };
-    let (data_root, skill_root) = (settings.host_data_root.clone(), settings.host_skill_root.clone());
-    let host = HostPaths::find(&engine, &common.workspace, data_root, skill_root).await?;
-    Ok(Docker::new(engine, &settings.prefix, host, common))
+/// Where sandboxes run, and the release that the controller is part of, if any.
+struct Site {
+    runtime: Arc<dyn Inspect>,
+    naming: Naming,
+    release: Option<Release>,
+    docker: Option<Arc<Docker>>,
+}
+
+impl Site {
+    async fn find(settings: &Settings) -> Result<Self> {
+        let common =
+            Common { workspace: workspace(settings), max_execs: settings.max_execs, grace: settings.grace };
+        let cluster = settings.cluster.as_ref();
+        let release = OptionFuture::from(cluster.map(|it| Release::join(&it.release, &it.pod_name)));
+        let release = release.await.transpose()?;
+        if let Some((own, options)) = release.clone().zip(cluster.and_then(|it| it.pods.clone())) {
+            let pods = Arc::new(Pods::start(own, &settings.prefix, options, common).await?);
+            return Ok(Self { naming: pods.naming().clone(), runtime: pods, release, docker: None });
+        }
+        let engine = Engine::at(&settings.engine_socket);
+        let (data_root, skill_root) = (settings.host_data_root.clone(), settings.host_skill_root.clone());
+        let host = HostPaths::find(&engine, &common.workspace, data_root, skill_root).await?;
+        let docker = Arc::new(Docker::new(engine, &settings.prefix, host, common));
+        Ok(Self { naming: docker.naming().clone(), runtime: docker.clone(), release, docker: Some(docker) })
+    }
 }

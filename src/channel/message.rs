@@ -16,6 +16,10 @@ pub enum Call {
     Grant(Grant),
     /// Stops every process and refuses commands for good. Answered by `()` once none is left.
     Revoke,
+    /// Revokes a sandbox that was never used. Answered by whether it did.
+    Withdraw,
+    /// Answered by whether a TCP connection from the sandbox to this address gets through.
+    Probe(std::net::SocketAddr),
     /// Followed by the input, if there is one. Answered by the output and then an [`Exit`].
     Exec(Box<Exec>),
     /// Answered by `true` once the command was stopped and no process of it is left, and by

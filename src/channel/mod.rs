@@ -9,6 +9,7 @@ mod message;
 mod network;
 mod relay;
 mod stream;
+pub mod tls;
 
 pub use connection::{Caller, accept, connect};
 pub use files::*;

@@ -24,6 +24,8 @@ use tokio::runtime::Builder;
 
 use crate::{
     client::{self, Client},
+    cluster,
+    runtime::pods,
     server,
     settings::{ClientArgs, ServeArgs},
 };
@@ -54,6 +56,11 @@ enum Verb {
     /// Manage the sandbox image
     #[command(subcommand)]
     Image(ImageVerb),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Be the init container of a sandbox's Pod
+    #[command(name = pods::INSTALL_VERB, hide = true)]
+    InstallSupervisor { controller_key: String },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -98,10 +105,16 @@ impl Verb {
             Self::Delete(delete) => delete.perform().await?,
             Self::Doctor(args) => doctor::report(&server::diagnose(&args.resolve()?).await)?,
             Self::Health(args) => {
-                Client::new(client::direct(&args.url()?, None)?).health().await?;
+                let transport = match args.cluster()? {
+                    Some(target) => client::kubectl(target),
+                    None => client::direct(&args.url()?, None)?,
+                };
+                Client::new(transport).health().await?;
                 output::print("ok\n")?;
             }
             Self::Image(ImageVerb::Build(build)) => build.perform().await?,
+            Self::Crds => output::print(cluster::crds())?,
+            Self::InstallSupervisor { controller_key } => pods::install(&controller_key)?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "leasebox", &mut script);
@@ -113,6 +126,9 @@ impl Verb {
 }
 
 fn connect(args: &ClientArgs) -> Result<Client> {
+    if let Some(target) = args.cluster()? {
+        return Ok(Client::new(client::kubectl(target)));
+    }
     let url = args.url()?;
     Ok(Client::new(client::direct(&url, args.token_for(&url)?.as_deref())?))
 }

@@ -14,6 +14,9 @@ pub enum Error {
     /// The request was not sent.
     #[error("cannot reach {server}: {}", root(.cause))]
     Unreachable { server: String, cause: Cause },
+    /// The kubeconfig does not lead to one release, and its token.
+    #[error("cannot find the release: {}", root(.0))]
+    NoRelease(Cause),
     /// The request may have been served.
     #[error("the connection to the server was lost: {}", root(.0))]
     Dropped(Cause),
@@ -43,7 +46,7 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::Dropped(_) => true,
-            Self::Silent(_) => false,
+            Self::Silent(_) | Self::NoRelease(_) => false,
             Self::Refused { status, .. } => *status == 503 && self.reason() != Some(Reason::KillUnconfirmed),
             Self::Foreign(status) => (502..=504).contains(&status.as_u16()),
         }
@@ -55,6 +58,9 @@ impl Error {
                 Some("Start `leasebox serve`, or set SANDBOX_RUNNER_URL to a server.")
             }
             Self::Dropped(_) | Self::Silent(_) => Some("Check the server and its log."),
+            Self::NoRelease(_) => {
+                Some("Check --context, --namespace and --release, and what you may read there.")
+            }
             Self::Foreign(_) => Some("Check that SANDBOX_RUNNER_URL names a leasebox server."),
             Self::Refused { .. } => match self.reason()? {
                 Reason::Unauthorized => {

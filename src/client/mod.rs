@@ -2,6 +2,7 @@
 
 mod call;
 mod error;
+mod kubectl;
 mod transport;
 
 use std::time::Duration;
@@ -10,6 +11,7 @@ use call::Call;
 pub use call::patiently;
 pub use error::{Cause, Error, Result};
 use http::Method;
+pub use kubectl::{Target, kubectl};
 use serde::de::DeserializeOwned;
 pub use transport::{ReplyBody, Transport, direct};
 

@@ -2,26 +2,39 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use kube::CustomResource;
+use k8s_openapi::api::core::v1::Toleration;
+use kube::{CustomResource, KubeSchema};
 use parking_lot::RwLock;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ByteSize, ClassName, Millicores, Reason, Result, sha256_hex};
+use super::{
+    ByteSize, ClassName, ClassStatus, Millicores, Placement, Reason, Result, SecretName, sha256_hex,
+};
 
 /// A kind of sandbox that a lease can ask for. What is left out comes from the class `default`.
-#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[kube(
     group = "leasebox.dev",
     version = "v1alpha1",
     kind = "SandboxClass",
     plural = "sandboxclasses",
-    namespaced
+    namespaced,
+    status = "ClassStatus",
+    doc = "A kind of sandbox that a lease can ask for.",
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#,
+    printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].reason"}"#,
+    printcolumn = r#"{"name": "Image", "type": "string", "jsonPath": ".spec.image"}"#,
+    printcolumn = r#"{"name": "Network", "type": "string", "jsonPath": ".spec.network.mode"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    validation = Rule::new("size(self.metadata.name) <= 63").message("a class's name has at most 63 characters")
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SandboxClassSpec {
     /// The image: a tag, or a reference with a digest.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = ("self.matches('^[!-~]+$')", "must name an image, with no spaces"))]
+    #[schemars(length(max = 1024))]
     pub image: Option<String>,
     /// Limits of each sandbox.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,29 +50,44 @@ pub struct SandboxClassSpec {
     pub start: Option<Start>,
     /// The age at which a sandbox is replaced, whatever its lease.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = ("self >= 1 && self <= 31536000", "must be from 1 second to a year"))]
     pub max_lifetime_seconds: Option<u32>,
     /// The OCI runtime on Docker, or the RuntimeClass of a Pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime_class_name: Option<String>,
+    /// The labels of the nodes that its Pods may run on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_selector: Option<BTreeMap<String, String>>,
+    /// The taints that its Pods tolerate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tolerations: Option<Vec<Toleration>>,
+    /// Secrets with which nodes pull the image, beside the controller's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_pull_secrets: Option<Vec<SecretName>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResourcesSpec {
     /// Memory, with no swap. Files in the home and in /tmp count toward it.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = ("!quantity(string(self)).isLessThan(quantity('16Mi'))", "must be at least 16Mi"))]
     pub memory: Option<ByteSize>,
     /// Cores.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = ("!quantity(string(self)).isLessThan(quantity('10m'))", "must be at least 10m"))]
     pub cpu: Option<Millicores>,
-    /// Processes and threads.
+    /// Processes and threads. A Pod has its kubelet's podPidsLimit instead.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = ("self >= 8", "must be at least 8"))]
     pub pids: Option<u32>,
     /// The size of /home/user.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = ("!quantity(string(self)).isLessThan(quantity('4Ki'))", "must be at least 4Ki"))]
     pub home: Option<ByteSize>,
     /// The size of /tmp.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[x_kube(validation = ("!quantity(string(self)).isLessThan(quantity('4Ki'))", "must be at least 4Ki"))]
     pub tmp: Option<ByteSize>,
 }
 
@@ -107,6 +135,7 @@ pub struct Class {
     pub start: Start,
     pub max_lifetime_seconds: u32,
     pub runtime_class_name: Option<String>,
+    pub placement: Placement,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -145,6 +174,7 @@ impl Default for Class {
             start: Start::default(),
             max_lifetime_seconds: 7200,
             runtime_class_name: None,
+            placement: Placement::default(),
         }
     }
 }
@@ -153,6 +183,7 @@ impl Class {
     /// The class that `spec` describes, with this one filling its gaps.
     pub fn derive(&self, name: ClassName, spec: SandboxClassSpec) -> Result<Self> {
         let (asked, base) = (spec.resources.unwrap_or_default(), self.resources);
+        let placed = self.placement.clone();
         let image = spec.image.unwrap_or_else(|| self.image.clone());
         let class = Self {
             name,
@@ -170,6 +201,11 @@ impl Class {
             start: spec.start.unwrap_or(self.start),
             max_lifetime_seconds: spec.max_lifetime_seconds.unwrap_or(self.max_lifetime_seconds),
             runtime_class_name: spec.runtime_class_name.or_else(|| self.runtime_class_name.clone()),
+            placement: Placement {
+                node_selector: spec.node_selector.unwrap_or(placed.node_selector),
+                tolerations: spec.tolerations.unwrap_or(placed.tolerations),
+                image_pull_secrets: spec.image_pull_secrets.unwrap_or(placed.image_pull_secrets),
+            },
         };
         class.check().map(|()| class)
     }
@@ -208,6 +244,7 @@ impl Class {
     /// The class as a document, with every value filled in.
     pub fn object(&self) -> SandboxClass {
         let Resources { memory, cpu, pids, home, tmp } = self.resources;
+        let Placement { node_selector, tolerations, image_pull_secrets } = self.placement.clone();
         let spec = SandboxClassSpec {
             image: Some(self.image.clone()),
             resources: Some(ResourcesSpec {
@@ -222,6 +259,9 @@ impl Class {
             start: Some(self.start),
             max_lifetime_seconds: Some(self.max_lifetime_seconds),
             runtime_class_name: self.runtime_class_name.clone(),
+            node_selector: Some(node_selector).filter(|it| !it.is_empty()),
+            tolerations: Some(tolerations).filter(|it| !it.is_empty()),
+            image_pull_secrets: Some(image_pull_secrets).filter(|it| !it.is_empty()),
         };
         SandboxClass::new(&self.name, spec)
     }
@@ -238,6 +278,12 @@ impl Classes {
 
     pub fn insert(&self, class: Class) {
         self.0.write().insert(class.name.clone(), Arc::new(class));
+    }
+
+    /// Puts these in force at one stroke. Of two with one name, the later stands.
+    pub fn replace(&self, classes: Vec<Arc<Class>>) {
+        let classes = [self.default_class()].into_iter().chain(classes);
+        *self.0.write() = classes.map(|class| (class.name.clone(), class)).collect();
     }
 
     pub fn get(&self, name: &ClassName) -> Result<Arc<Class>> {

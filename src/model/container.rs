@@ -1,8 +1,8 @@
 //! Observed state, in terms that hold for every runtime.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
-use super::{Class, ClassName, Error, Holder, RunId, Workdir};
+use super::{Class, ClassName, Error, Holder, Reason, RunId, Workdir};
 
 /// What a sandbox is for. A key has one container at most, because it decides the name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,6 +61,8 @@ pub enum Phase {
 pub struct Death {
     pub cause: String,
     pub out_of_memory: bool,
+    /// Set if the cause has a reason of its own, such as an eviction.
+    pub reason: Option<Reason>,
 }
 
 /// Whom a container was made for, as its labels say.
@@ -93,6 +95,8 @@ pub struct Blueprint {
     pub key: Key,
     pub binding: Binding,
     pub class: Arc<Class>,
+    /// How long its first grant will be.
+    pub lease: Duration,
 }
 
 /// Why a container is removed.

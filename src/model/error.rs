@@ -115,6 +115,16 @@ reasons! {
     PidsLimitUnavailable: 503 "pids_limit_unavailable" "enable_pids_limit" "Enable the pids cgroup controller for the engine.";
     ResourceCapacityInsufficient: 503 "resource_capacity_insufficient" "reduce_resource_limits" "Ask for no more CPU and memory than the engine's machine has and can enforce.";
     ImageUnavailable: 503 "image_unavailable" "provide_compatible_image" "Run `leasebox image build`, or load the configured image; leasebox never pulls.";
+
+    ClusterUnreachable: 503 "cluster_unreachable" "check_api_server" "Check the API server, and that the controller's Pod may reach it.";
+    ClusterRefused: 503 "cluster_refused" "check_admission" "Mend what the API server names: the class, the release's Role, or an admission rule.";
+    QuotaExceeded: 429 "quota_exceeded" "retry_later" "Wait for a run to end, or raise the namespace's ResourceQuota.";
+    Unschedulable: 503 "unschedulable" "add_node_capacity" "Add or free a node, or relax the class's resources, nodeSelector or tolerations.";
+    ImagePullFailed: 503 "image_pull_failed" "provide_compatible_image" "Correct the class's image or imagePullSecrets; `kubectl describe pod` has the registry's answer.";
+    Evicted: 503 "evicted" "retry_later" "It is being replaced, with an empty home. If this repeats, raise sandbox.requestPercent.";
+    NodeLost: 503 "node_lost" "retry_later" "Bring the node back, or wait: the sandbox is replaced once its commands have surely stopped.";
+    PodUnreachable: 503 "pod_unreachable" "check_pod_network" "Check the Pod's node, and that the controller may reach port 61090 of its sandboxes.";
+    NetworkIsolationUnenforced: 503 "network_isolation_unenforced" "enforce_network_policy" "Use a network plugin that enforces NetworkPolicy, such as Calico or Cilium, or accept an open network with `sandbox.network: Bridge`.";
 }
 
 impl Reason {

@@ -81,7 +81,7 @@ macro_rules! quantity {
                 true
             }
             fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!({"x-kubernetes-int-or-string": true, "pattern": $pattern})
+                json_schema!({"x-kubernetes-int-or-string": true, "maxLength": 32, "pattern": $pattern})
             }
         }
     };

@@ -19,6 +19,19 @@ pub const READY: &str = "Ready";
     shortname = "sbx"
 )]
 #[kube(namespaced, status = "SandboxStatus", derive = "PartialEq")]
+#[kube(
+    doc = "The sandbox of one live run. Deleting it removes the container, not the run.",
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].status"}"#,
+    printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.conditions[?(@.type=='Ready')].reason"}"#,
+    printcolumn = r#"{"name": "Class", "type": "string", "jsonPath": ".spec.class"}"#,
+    printcolumn = r#"{"name": "Owner", "type": "string", "jsonPath": ".spec.owner"}"#,
+    printcolumn = r#"{"name": "Lease", "type": "string", "jsonPath": ".status.lease"}"#,
+    printcolumn = r#"{"name": "Restarts", "type": "integer", "jsonPath": ".status.restarts"}"#,
+    printcolumn = r#"{"name": "Node", "type": "string", "jsonPath": ".status.node"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Run", "type": "string", "jsonPath": ".spec.runId", "priority": 1}"#,
+    printcolumn = r#"{"name": "Remedy", "type": "string", "jsonPath": ".status.remedy", "priority": 1}"#
+)]
 #[serde(rename_all = "camelCase")]
 pub struct SandboxSpec {
     /// The run's id in `agent_runs`.
@@ -45,7 +58,16 @@ pub struct SandboxStatus {
     /// The container's id or the Pod's UID. It changes when the sandbox is replaced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox_id: Option<String>,
-    /// When the lease ends unless it is renewed.
+    /// The generation that this status speaks of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The node of its Pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// `held`, or why the run keeps no sandbox, such as `lease_expired`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<String>,
+    /// When the lease ends unless it is renewed. A cluster is not told, so that heartbeats write nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease_expires_at: Option<Time>,
     /// How often the sandbox was replaced.
@@ -59,7 +81,7 @@ pub struct SandboxStatus {
     /// The network mode of its class.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<NetworkMode>,
-    /// The latest events, oldest first.
+    /// The latest events, oldest first. A cluster gets them as Events.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
 }

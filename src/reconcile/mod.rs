@@ -13,7 +13,15 @@ mod report;
 mod slot;
 mod worker;
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures::StreamExt;
 use parking_lot::Mutex;
@@ -58,14 +66,16 @@ pub struct Reconciler<L = Channel> {
     counted: OnceCell<()>,
     /// Held while a pool's sandbox is created. One at a time leaves the engine free for runs.
     refilling: tokio::sync::Mutex<()>,
+    /// Another replica leads; see [`Reconciler::lead`].
+    stands_by: AtomicBool,
     stopped: CancellationToken,
 }
 
 impl<L: Link> Reconciler<L> {
     pub fn new(config: Config, runs: Arc<dyn Runs>, runtime: Arc<dyn Runtime<L>>) -> Arc<Self> {
         let places = Mutex::new(Places::new(config.max_containers));
-        let (slots, counted, refilling, stopped) = Default::default();
-        Arc::new(Self { config, runs, runtime, slots, places, counted, refilling, stopped })
+        let (slots, counted, refilling, stands_by, stopped) = Default::default();
+        Arc::new(Self { config, runs, runtime, slots, places, counted, refilling, stands_by, stopped })
     }
 
     /// Follows hints and relists. Dropping the future stops every worker where it stands, which is
@@ -130,6 +140,14 @@ impl<L: Link> Reconciler<L> {
                 .await?;
         }
         Ok(())
+    }
+
+    /// Says whether this replica does the work that nobody waits for; at first it does. One that
+    /// stands by still follows every lease, so grants and revocations never wait for an election.
+    pub fn lead(self: &Arc<Self>, leads: bool) {
+        self.stands_by.store(!leads, Relaxed);
+        let keys: Vec<_> = self.slots.lock().keys().cloned().collect();
+        keys.iter().for_each(|key| self.wake(key));
     }
 
     /// Has the key's run read again.

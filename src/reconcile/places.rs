@@ -97,6 +97,14 @@ impl Places {
         Some(next)
     }
 
+    /// Marks the place as used even if it was promised, and names the key that has to look elsewhere.
+    pub fn keep(&mut self, key: &Key) -> Option<Key> {
+        match self.taken.insert(key.clone(), Place::Used)? {
+            Place::Leaving { heir } => heir,
+            _ => None,
+        }
+    }
+
     pub fn stop_waiting(&mut self, key: &Key) {
         self.waiting.remove(key);
     }

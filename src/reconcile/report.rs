@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::model::{
-    Class, Container, Error, Event, EventKind, Key, READY, Removal, Run, Sandbox, SandboxSpec, SandboxStatus,
-    Timestamp,
+    Class, Container, Error, Event, EventKind, Key, NODE_LABEL, READY, Removal, Run, Sandbox, SandboxSpec,
+    SandboxStatus, Timestamp,
 };
 
 const MAX_EVENTS: usize = 16;
@@ -102,6 +102,9 @@ impl Journal {
             conditions: vec![self.condition(clock, &state)],
             remedy: if let State::Stuck(error) = state { Some(error.reason.remedy().into()) } else { None },
             sandbox_id: container.map(|container| container.id.clone()),
+            observed_generation: None,
+            node: container.and_then(|container| container.labels.get(NODE_LABEL).cloned()),
+            lease: run.map(|run| run.lease().map_or_else(Removal::code, |_| "held").into()),
             lease_expires_at: expires_at.map(Time),
             restarts: binding.map_or(restarts, |binding| binding.restarts),
             image: class.map(|class| class.image.clone()),

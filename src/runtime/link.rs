@@ -26,6 +26,12 @@ pub trait Link: Clone + Send + Sync + 'static {
     /// Stops every process for good, and says whether that was confirmed.
     fn revoke(&self) -> impl Future<Output = bool> + Send;
 
+    /// Revokes a sandbox unless it has done work, which may have come through another replica.
+    /// False only if it has.
+    fn withdraw(&self) -> impl Future<Output = bool> + Send {
+        async { true }
+    }
+
     fn is_closed(&self) -> bool;
 
     /// Cancel safe.
@@ -82,7 +88,31 @@ impl Channel {
 
     /// The term on the supervisor's clock, for a call that carries its own grant.
     pub fn translate(&self, term: Term) -> Grant {
-        self.0.clock.lock().translate(term)
+        let clock = *self.0.clock.lock();
+        if clock.cuts(term) {
+            self.grant(term);
+        }
+        clock.translate(term)
+    }
+
+    /// Cuts every grant to `longest`. For a longer term, `extend` is asked for a new limit until it
+    /// gives one, and the term is then granted again.
+    pub fn limit_grants<F>(&self, longest: Duration, extend: impl Fn(Duration) -> F + Send + 'static)
+    where
+        F: Future<Output = Option<Duration>> + Send,
+    {
+        let (clock, terms) = (self.0.clock.clone(), self.0.terms.clone());
+        clock.lock().longest = longest;
+        let mut latest = terms.subscribe();
+        tokio::spawn(self.0.closed.clone().run_until_cancelled_owned(async move {
+            let is_cut = |term: &Option<Term>| term.is_some_and(|term| clock.lock().cuts(term));
+            while let Ok(Some(term)) = latest.wait_for(is_cut).await.map(|term| *term) {
+                match extend(term.until - term.as_of).await {
+                    Some(longest) => terms.send_modify(|_| clock.lock().longest = longest),
+                    None => tokio::time::sleep(Duration::from_secs(1)).await,
+                }
+            }
+        }));
     }
 }
 
@@ -92,11 +122,15 @@ impl Link for Channel {
     }
 
     fn grant(&self, term: Term) {
-        self.0.terms.send_replace(Some(term));
+        self.0.terms.send_modify(|held| *held = held.filter(|held| held.as_of > term.as_of).or(Some(term)));
     }
 
     async fn revoke(&self) -> bool {
         matches!(self.caller().ask(&Call::Revoke).await, Ok(Ok(())))
+    }
+
+    async fn withdraw(&self) -> bool {
+        !matches!(self.caller().ask(&Call::Withdraw).await, Ok(Ok(false)))
     }
 
     fn is_closed(&self) -> bool {
@@ -117,7 +151,7 @@ async fn send_grants(caller: Caller, clock: Arc<Mutex<Reading>>, mut terms: watc
             let (reading, mut best) = (Reading::just_received(theirs), clock.lock());
             let gain = theirs.saturating_sub(best.at_least(reading.ours));
             if gain > 0 {
-                *best = reading;
+                *best = Reading { longest: best.longest, ..reading };
             }
             // The old reading had been delayed on its way, which cut the grant short.
             if gain > 100 {
@@ -133,6 +167,8 @@ async fn send_grants(caller: Caller, clock: Arc<Mutex<Reading>>, mut terms: watc
 struct Reading {
     theirs: Millis,
     ours: Instant,
+    /// No grant is longer.
+    longest: Duration,
 }
 
 impl Reading {
@@ -140,7 +176,7 @@ impl Reading {
     const DRIFT: u32 = 10_000;
 
     fn just_received(theirs: Millis) -> Self {
-        Self { theirs, ours: Instant::now() }
+        Self { theirs, ours: Instant::now(), longest: Duration::MAX }
     }
 
     /// The least that the supervisor's clock can show at `moment`.
@@ -152,8 +188,13 @@ impl Reading {
         }
     }
 
+    fn cuts(self, term: Term) -> bool {
+        term.until - term.as_of > self.longest
+    }
+
     fn translate(self, term: Term) -> Grant {
-        Grant { as_of: self.at_least(term.as_of), until: self.at_least(term.until) }
+        let until = if self.cuts(term) { term.as_of + self.longest } else { term.until };
+        Grant { as_of: self.at_least(term.as_of), until: self.at_least(until) }
     }
 }
 

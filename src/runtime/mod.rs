@@ -2,8 +2,9 @@
 
 pub mod docker;
 mod link;
+pub mod pods;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -69,6 +70,11 @@ pub trait Inspect: Runtime {
 
     /// Whether a sandbox of this class could start now.
     async fn readiness(&self, class: &Class) -> Readiness;
+
+    /// Whether the class is usable at all. It may cost more than a health check should.
+    async fn admits(&self, class: &Arc<Class>) -> Result<()> {
+        self.readiness(class).await.checks.into_iter().try_for_each(|check| check.outcome.map(drop))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -89,7 +95,7 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn bounds(&self, Blueprint { key, binding, class }: &Blueprint) -> Bounds {
+    pub fn bounds(&self, Blueprint { key, binding, class, .. }: &Blueprint) -> Bounds {
         // A run that claims a pooled sandbox gets a whole lifetime, however long that has waited.
         let once_claimed = if matches!(key, Key::Pool(..)) { class.max_lifetime_seconds } else { 0 };
         Bounds {

@@ -1,6 +1,6 @@
 //! Every setting of the server, as a flag and a variable. The comments are the help.
 
-use super::given::Given;
+use super::{cluster::ClusterArgs, given::Given};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Server")]
@@ -52,6 +52,8 @@ pub struct ServeArgs {
     pub(super) class: ClassArgs,
     #[command(flatten)]
     pub(super) files: FileArgs,
+    #[command(flatten)]
+    pub(super) cluster: ClusterArgs,
 }
 
 /// What `image build` shares with `serve`, so that it tags the image that the server will use.

@@ -7,9 +7,11 @@ use http::Uri;
 
 use super::{
     given::{Given, read},
+    kubectl::KubectlArgs,
     resolve::{listen, state_dir},
     token,
 };
+use crate::client::Target;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Connection")]
@@ -25,9 +27,17 @@ pub struct ClientArgs {
     state_dir: Option<Given>,
     #[arg(long, env = "SANDBOX_RUNNER_LISTEN", hide = true)]
     listen: Option<Given>,
+    #[command(flatten)]
+    kubectl: KubectlArgs,
 }
 
 impl ClientArgs {
+    /// The release to reach through a kubeconfig, in place of a URL.
+    pub fn cluster(&self) -> Result<Option<Target>> {
+        let token = read(&self.token, token::parse)?;
+        Ok(self.kubectl.target()?.map(|target| Target { token, ..target }))
+    }
+
     pub fn url(&self) -> Result<Uri> {
         if let Some(url) = read(&self.server, url)? {
             return Ok(url);

@@ -3,7 +3,9 @@
 mod args;
 mod classes;
 mod client;
+mod cluster;
 mod given;
+mod kubectl;
 mod resolve;
 #[cfg(test)]
 mod tests;
@@ -19,6 +21,7 @@ use std::{
 
 pub use args::{ImageArgs, ServeArgs};
 pub use client::ClientArgs;
+pub use cluster::{InCluster, PodSettings};
 
 use crate::model::Classes;
 
@@ -37,6 +40,8 @@ pub struct Settings {
     pub prefix: String,
     pub production: bool,
     pub classes: Classes,
+    /// `None` outside Kubernetes.
+    pub cluster: Option<InCluster>,
     pub engine_socket: PathBuf,
     pub max_containers: usize,
     pub max_execs: usize,

@@ -57,6 +57,7 @@ impl ServeArgs {
             prefix,
             production,
             classes,
+            cluster: self.cluster.resolve()?,
             engine_socket: self.image.engine_socket()?,
             max_containers: read(&self.max_containers, within(1..=1_000_000))?.unwrap_or(32),
             max_execs: read(&self.max_execs, within(1..=1024))?.unwrap_or(8),

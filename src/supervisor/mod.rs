@@ -12,6 +12,7 @@ mod files;
 mod input;
 mod keeper;
 mod keepers;
+mod listen;
 mod oom;
 mod output;
 mod ports;
@@ -38,11 +39,17 @@ struct Supervisor {
     used: Cell<bool>,
 }
 
+/// How a supervisor and its controllers find each other.
+enum Way {
+    Dial(String),
+    Listen(channel::tls::Credentials),
+}
+
 pub fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
         Some(keeper::ARGUMENT) => keeper::run(),
         Some(files::clerk::ARGUMENT) => files::clerk::run(),
-        _ => run(),
+        argument => run(argument == Some(channel::tls::LISTEN_ARGUMENT)),
     };
     outcome.map_or_else(
         |error| {
@@ -53,7 +60,7 @@ pub fn main() -> ExitCode {
     )
 }
 
-fn run() -> io::Result<()> {
+fn run(listens: bool) -> io::Result<()> {
     // It signals every process that it can see, and its exit must end them all.
     if !getpid().is_init() {
         return Err(io::Error::other("refusing to run as anything but PID 1 of a container"));
@@ -64,7 +71,10 @@ fn run() -> io::Result<()> {
     let setting =
         |name| sys::take_variable(name).ok_or_else(|| io::Error::other(format!("{name} is not set")));
     let bounds: Bounds = serde_json::from_str(&setting(channel::BOUNDS_VARIABLE)?)?;
-    let secret = setting(channel::SECRET_VARIABLE)?;
+    let way = match listens {
+        true => Way::Listen(listen::take_credentials()?),
+        false => Way::Dial(setting(channel::SECRET_VARIABLE)?),
+    };
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     LocalSet::new().block_on(&runtime, async {
@@ -79,12 +89,19 @@ fn run() -> io::Result<()> {
         tokio::select! {
             () = supervisor.fence.abandoned() => Ok(()),
             failed = supervisor.keepers.reap() => failed,
-            never = dial::forever(&supervisor, &secret) => match never {},
+            failed = supervisor.meet_controllers(way) => failed,
         }
     })
 }
 
 impl Supervisor {
+    async fn meet_controllers(self: &Rc<Self>, way: Way) -> io::Result<()> {
+        match way {
+            Way::Dial(secret) => match dial::forever(self, &secret).await {},
+            Way::Listen(credentials) => listen::forever(self, credentials).await,
+        }
+    }
+
     /// Answers one controller until it leaves. Commands outlive the connection.
     async fn serve(self: &Rc<Self>, connection: impl AsyncRead + AsyncWrite + Unpin) {
         let answer = |writer, reader| drop(spawn_local(self.clone().answer(writer, reader)));
@@ -106,6 +123,14 @@ impl Supervisor {
                 self.fence.revoke();
                 writer.last(&tree::end_all().await).await
             }
+            Call::Withdraw => {
+                let is_unused = !self.used.get();
+                if is_unused {
+                    self.fence.revoke();
+                }
+                writer.last(&Reply::Ok(is_unused)).await
+            }
+            Call::Probe(address) => writer.last(&listen::reaches(address).await).await,
             Call::Exec(exec) => {
                 self.take_up(exec.grant);
                 match Commands::start_or_join(&self, *exec) {

@@ -136,7 +136,7 @@ impl<L: Link> Worker<L> {
             self.publish(&desire, action, trouble.as_ref());
             self.answer(&desire, action);
 
-            let step = match action {
+            let step = match action.filter(|action| self.is_ours(*action)) {
                 Some(action) => self.take_step(action, &desire).await,
                 None => Ok(Step::Deferred),
             };
@@ -156,6 +156,21 @@ impl<L: Link> Worker<L> {
             self.answer_at_rest(trouble);
             let deadlines = [look_again, self.outage.until(), self.restart.until()];
             return (desire, deadlines.into_iter().flatten().min());
+        }
+    }
+
+    /// Whether this replica takes the step, or leaves it to the leader.
+    fn is_ours(&self, action: Action) -> bool {
+        use Removal::{Deleted, Evicted, KillUnconfirmed, WorkdirChanged};
+        let is_awaited =
+            !(self.asks.sandboxes.is_empty() && self.asks.rests.is_empty() && self.asks.removals.is_empty());
+        match action {
+            // No other replica knows of these.
+            Action::Remove(Deleted | Evicted | KillUnconfirmed | WorkdirChanged) => true,
+            Action::Create | Action::Remove(_) | Action::Complete(_) => {
+                is_awaited || !self.shared.stands_by.load(super::Relaxed)
+            }
+            _ => true,
         }
     }
 

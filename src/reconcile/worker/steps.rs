@@ -22,6 +22,8 @@ use crate::{
 
 /// After this the engine's removal does the stopping.
 const REVOKE_PATIENCE: Duration = Duration::from_millis(200);
+/// A supervisor that is silent for this long can serve no replica's commands.
+const WITHDRAW_PATIENCE: Duration = Duration::from_secs(5);
 /// A sandbox that lived this long was not in a crash loop.
 const STABLE: Duration = Duration::from_secs(10);
 
@@ -58,7 +60,7 @@ impl<L: Link> Worker<L> {
         Ok(Step::Taken)
     }
 
-    async fn create(&mut self, Want { holder, workdir, .. }: Want, desire: &Desire) -> Result<Step> {
+    async fn create(&mut self, Want { holder, workdir, term, .. }: Want, desire: &Desire) -> Result<Step> {
         let for_command = !self.asks.sandboxes.is_empty();
         if self.restart.until().is_some() {
             // A command is worth a try of its own, unless the sandbox is in a crash loop.
@@ -89,7 +91,10 @@ impl<L: Link> Worker<L> {
             lifetime_seconds: if is_pooled { pools::MAX_WAIT_SECONDS } else { class.max_lifetime_seconds },
             restarts: restarts.map_or(0, |(_, count)| *count),
         };
-        let (blueprint, began) = (Blueprint { key: self.key.clone(), binding, class }, Instant::now());
+        let (blueprint, began) = (
+            Blueprint { key: self.key.clone(), binding, class, lease: term.until - term.as_of },
+            Instant::now(),
+        );
         if let Some(claim) = self.shared.claim(&blueprint) {
             self.take_over(claim.await.ok(), began);
             return Ok(Step::Taken);
@@ -247,12 +252,27 @@ impl<L: Link> Worker<L> {
         if reason == Removal::WorkdirChanged && !session.withdraw_unused() {
             return;
         }
+        // Or one that came through another replica, which only the supervisor knows.
+        let is_for_unused = matches!(reason, Removal::WorkdirChanged | Removal::Evicted);
+        if is_for_unused && timeout(WITHDRAW_PATIENCE, session.link.withdraw()).await == Ok(false) {
+            return self.spare(&session);
+        }
         if let Some(subject) = self.condemn(reason, wanted) {
             subject.tie = Tie::Revoked;
         }
         if timeout(REVOKE_PATIENCE, session.link.revoke()).await == Ok(true) {
             self.asks.fences.drain(..).for_each(|answer| drop(answer.send(Ok(()))));
         }
+    }
+
+    /// Keeps a sandbox that was about to give way, and has turned out to be in use.
+    fn spare(&mut self, session: &Session<L>) {
+        *session.usage.lock() = Usage::Used;
+        if let Some(subject) = &mut self.subject {
+            subject.condemned.take_if(|reason| *reason == Removal::Evicted);
+        }
+        let heir = self.shared.places.lock().keep(&self.key);
+        heir.inspect(|heir| self.shared.wake(heir));
     }
 
     async fn remove(&mut self, reason: Removal, wanted: &Wanted) -> Result<()> {
@@ -281,9 +301,12 @@ impl<L: Link> Worker<L> {
         if reason == Removal::Died && (gone.ready_since.is_some() || gone.starting_since.is_some()) {
             let death = match &container.phase {
                 Phase::Dead(death) => death.clone(),
-                _ => Death { cause: "it was removed from outside".into(), out_of_memory: false },
+                _ => Death { cause: "it was removed from outside".into(), ..Default::default() },
             };
-            let error = Reason::SandboxFailed.error(format!("the sandbox died: {}", death.cause));
+            let own_reason = death.reason;
+            let error = own_reason
+                .unwrap_or(Reason::SandboxFailed)
+                .error(format!("the sandbox died: {}", death.cause));
             self.death = Some((container.id.clone(), death));
             match gone.ready_since {
                 None => self.start_failed(error),
@@ -294,7 +317,7 @@ impl<L: Link> Worker<L> {
                     } else {
                         self.restart.reset()
                     }
-                    self.failure = Some(Reason::SandboxDied.error(error.detail));
+                    self.failure = Some(own_reason.unwrap_or(Reason::SandboxDied).error(error.detail));
                 }
             }
         }

@@ -12,7 +12,7 @@ use crate::{
 
 pub fn listed(naming: &Naming, it: ContainerSummary) -> Option<Container> {
     let state = it.state.map(|state| state.to_string()).unwrap_or_default();
-    let death = Death { cause: format!("it is {state}"), out_of_memory: false };
+    let death = Death { cause: format!("it is {state}"), ..Default::default() };
     container(naming, it.id?, it.names?.first()?, it.labels?, state, death)
 }
 
@@ -69,5 +69,5 @@ fn death(state: &str, status: ContainerState) -> Death {
         (_, Some(code)) if state == "exited" => format!("it exited with code {code}"),
         _ => format!("it is {state}"),
     };
-    Death { cause, out_of_memory }
+    Death { cause, out_of_memory, reason: None }
 }
