@@ -31,8 +31,9 @@ fn the_engine_reports_every_restriction() {
         assert_eq!(host[field], value, "{field}");
     }
     assert!(is_empty(&host["CapAdd"]) && is_empty(&host["Devices"]) && !is_empty(&host["CapDrop"]), "{host}");
+    // Podman calls a private IPC namespace shareable.
     for field in ["PidMode", "IpcMode", "UTSMode"] {
-        assert!(["", "private"].contains(&&*text(&host[field])), "{field}: {}", host[field]);
+        assert!(["", "private", "shareable"].contains(&&*text(&host[field])), "{field}: {}", host[field]);
     }
     let options = host["SecurityOpt"].to_string();
     assert!(options.contains("no-new-privileges") && !options.contains("unconfined"), "{options}");

@@ -15,13 +15,15 @@ use crate::support::{Fault, Server, eventually, json, postgres::succeed};
 fn a_lease_creates_its_workdir_and_the_sandbox_sees_only_that() {
     let server = Server::start();
     let workspace = server.setup.workspace("alice");
-    let run = server.leased(json!({"workdir": "projects/a:b,c d"}));
+    let name = if server.engine().is_podman() { "a:b=c d" } else { "a:b,c d" };
+    let workdir = workspace.join("projects").join(name);
+    let run = server.leased(json!({"workdir": format!("projects/{name}")}));
     fs::write(workspace.join("projects/beside"), "").unwrap();
-    fs::write(workspace.join("projects/a:b,c d/in"), "from the host").unwrap();
+    fs::write(workdir.join("in"), "from the host").unwrap();
 
     assert_eq!(run.output("cat in; printf 'from the sandbox' >out"), "from the host");
-    assert_eq!(run.output("ls ~/workspace/projects"), "a:b,c d\n");
-    let out = workspace.join("projects/a:b,c d/out");
+    assert_eq!(run.output("ls ~/workspace/projects"), format!("{name}\n"));
+    let out = workdir.join("out");
     assert_eq!(
         (fs::read_to_string(&out).unwrap(), out.metadata().unwrap().uid()),
         ("from the sandbox".into(), 1000)

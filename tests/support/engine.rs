@@ -44,8 +44,15 @@ impl Engine {
     pub fn call(&self, method: &str, path: &str, body: Option<Value>) -> Option<Value> {
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let (status, reply) = self.send(method, path, body.as_bytes()).expect("the engine answers");
-        assert!(status < 300 || status == 404, "{method} {path}: {}", String::from_utf8_lossy(&reply));
+        // Podman says it with a 500 when the container goes while it looks.
+        let is_absent =
+            status == 404 || String::from_utf8_lossy(&reply).contains("in database: no such container");
+        assert!(status < 300 || is_absent, "{method} {path}: {}", String::from_utf8_lossy(&reply));
         (status < 300).then(|| serde_json::from_slice(&reply).unwrap_or_default())
+    }
+
+    pub fn is_podman(&self) -> bool {
+        self.send("GET", "/libpod/_ping", b"").is_ok_and(|(status, _)| status == 200)
     }
 
     #[track_caller]

@@ -10,6 +10,7 @@ use std::{
 };
 
 use rustix::process::Signal;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{BUSYBOX_IMAGE, Engine, eventually, process, tethered, unique};
@@ -25,9 +26,19 @@ pub struct PrivateEngine {
 impl PrivateEngine {
     /// A `dockerd` that shares no network, container or file with another.
     pub fn docker() -> Self {
+        Self::dockerd(json!({}))
+    }
+
+    /// A `dockerd` that also has the runtime `runsc`.
+    pub fn gvisor() -> Self {
+        let runsc = json!({"path": "runsc", "runtimeArgs": ["--network=none", "--host-uds=open"]});
+        Self::dockerd(json!({"runtimes": {"runsc": runsc}}))
+    }
+
+    fn dockerd(settings: Value) -> Self {
         Self::start_with(|command, directory, socket| {
             let config = directory.join("daemon.json");
-            fs::write(&config, "{}").unwrap();
+            fs::write(&config, settings.to_string()).unwrap();
             command.args([
                 "dockerd",
                 "--bridge=none",
@@ -54,8 +65,10 @@ impl PrivateEngine {
             fs::write(&config, "[containers]\ndefault_ulimits = [\"nofile=4096:4096\", \"nproc=4096:4096\"]")
                 .unwrap();
             command.env("CONTAINERS_CONF", config);
+            // Each request for its version would search the whole package database.
+            command.env("DPKG_ADMINDIR", directory);
             command.args(["podman", "--runtime=runc", "--cgroup-manager=cgroupfs", "--events-backend=file"]);
-            command.arg("--storage-driver=vfs");
+            command.args(["--storage-driver=overlay", "--storage-opt=overlay.skip_mount_home=true"]);
             for name in ["root", "runroot", "tmpdir"] {
                 command.arg(format!("--{name}")).arg(directory.join(name));
             }

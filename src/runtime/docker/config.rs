@@ -113,6 +113,18 @@ impl Recipe<'_> {
     }
 }
 
+/// Podman joins a mount's fields with commas and parses them again, so a path could add options.
+pub fn check_paths(config: &ContainerCreateBody, dialect: Dialect) -> Result<()> {
+    let mounts = config.host_config.iter().flat_map(|host| host.mounts.iter().flatten());
+    let mut paths = mounts.flat_map(|mount| [&mount.source, &mount.target]).flatten();
+    if dialect == Dialect::Podman && paths.any(|path| path.contains([',', '"', '\n', '\r'])) {
+        return Err(Reason::InvalidRequest.error(
+            "Podman cannot mount a workdir or data root with a comma, a double quote or a line break in its path",
+        ));
+    }
+    Ok(())
+}
+
 /// A mount, unlike a `Binds` entry, never creates its source.
 fn mount(source: &Path, target: &str, read_only: bool) -> Mount {
     Mount {

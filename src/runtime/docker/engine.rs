@@ -13,8 +13,12 @@ use crate::model::{Error, Reason, Result};
 
 /// For reads.
 pub const QUICK: Duration = Duration::from_secs(5);
+/// For listings, and for the engine's account of itself: Podman asks the package manager for it.
+pub const SLOW_READ: Duration = Duration::from_secs(10);
 /// For changes.
 pub const PATIENT: Duration = Duration::from_secs(60);
+
+const GONE: &str = "does not exist in database: no such container";
 
 pub struct Engine {
     socket: PathBuf,
@@ -75,7 +79,8 @@ impl Engine {
             let is_podman = parts.any(|part| part.name.starts_with("Podman"));
             Ok(Peer { client, dialect: if is_podman { Dialect::Podman } else { Dialect::Docker } })
         };
-        let peer = within(QUICK, negotiated).await.map_err(|failure| explain("give its version", failure))?;
+        let peer =
+            within(SLOW_READ, negotiated).await.map_err(|failure| explain("give its version", failure))?;
         Ok(self.peer.lock().insert(peer).clone())
     }
 
@@ -98,6 +103,10 @@ impl Engine {
         let found = |docker| async {
             match request(docker).await {
                 Err(Failure::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
+                // Podman's answer when the container goes while it looks.
+                Err(Failure::DockerResponseServerError { message, .. }) if message.ends_with(GONE) => {
+                    Ok(None)
+                }
                 reply => reply.map(Some),
             }
         };

@@ -31,7 +31,7 @@ use tokio::{
 
 use self::{
     config::Bind,
-    engine::{PATIENT, QUICK},
+    engine::{PATIENT, QUICK, SLOW_READ},
     readiness::Pins,
     rendezvous::{Rendezvous, Ticket},
 };
@@ -185,7 +185,7 @@ impl Runtime for Docker {
         let options =
             ListContainersOptions { all: true, filters: Some(self.scope_filter()), ..Default::default() };
         let list = async |docker: bollard::Docker| docker.list_containers(Some(options)).await;
-        let listed = self.engine.call("list containers", QUICK * 2, list).await?;
+        let listed = self.engine.call("list containers", SLOW_READ, list).await?;
         let containers: Vec<_> = listed
             .into_iter()
             .filter_map(|it| observed::listed(&self.naming, it))
@@ -224,6 +224,7 @@ impl Runtime for Docker {
             binds: &binds,
         }
         .config(blueprint, &self.common);
+        config::check_paths(&config, dialect)?;
 
         let started = async {
             let listener = self.rendezvous.create(&ticket)?;
@@ -248,7 +249,10 @@ impl Runtime for Docker {
                 None => self.reconnect(&ticket).await,
             }
         };
-        let silent = |_| Reason::SandboxFailed.error("the sandbox's supervisor did not connect within 30 s");
+        let silent = |_| {
+            Reason::SandboxFailed
+                .error("the sandbox's supervisor did not connect within 30 s (gVisor needs --host-uds=open)")
+        };
         timeout(CONNECT_PATIENCE, connected).await.map_err(silent)?
     }
 

@@ -1,22 +1,37 @@
 //! Whether the engine can give a class its hardening, limits and image. Nothing is ever pulled.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
-use bollard::models::{ImageInspect, SystemInfo};
+use bollard::{
+    ClientVersion,
+    models::{ImageInspect, SystemInfo},
+};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use super::{Engine, engine::QUICK};
+use super::{
+    Engine,
+    engine::{QUICK, SLOW_READ},
+};
 use crate::{
     model::{ByteSize, Check, Class, Reason, Result},
     runtime::Readiness,
 };
 
 const OLDEST_API: (usize, usize) = (1, 40);
+/// How long the engine's account of itself serves all classes. The image is looked up each time,
+/// so an engine that has gone away is still noticed at once.
+const FACTS_KEEP: Duration = Duration::from_secs(5);
 
-/// The image ID that each configured image had when it was first seen on a fit engine. A tag that
-/// moves later changes nothing until the controller restarts.
+type Facts = (SystemInfo, ClientVersion);
+
 #[derive(Default)]
-pub struct Pins(Mutex<HashMap<(String, Option<String>), String>>);
+pub struct Pins {
+    /// The image ID that each configured image had when it was first seen on a fit engine. A tag
+    /// that moves later changes nothing until the controller restarts.
+    images: Mutex<HashMap<(String, Option<String>), String>>,
+    facts: Mutex<Option<(Instant, Facts)>>,
+}
 
 impl Pins {
     pub async fn image_for(&self, engine: &Engine, class: &Class) -> Result<String> {
@@ -30,10 +45,7 @@ impl Pins {
 
     pub async fn probe(&self, engine: &Engine, class: &Class) -> Readiness {
         let check = |name: &str, outcome| Check { name: name.into(), outcome };
-        let info = engine.call("describe itself", QUICK, async |docker| {
-            Ok((docker.info().await?, docker.client_version()))
-        });
-        let (info, api) = match info.await {
+        let (info, api) = match self.facts(engine).await {
             Ok(answer) => answer,
             Err(error) => {
                 return Readiness { checks: vec![check("engine", Err(error))], ..Default::default() };
@@ -52,7 +64,7 @@ impl Pins {
         ];
         let image = self.image(engine, class).await;
         if let (Ok(id), true) = (&image, checks.iter().all(|check| check.outcome.is_ok())) {
-            self.0
+            self.images
                 .lock()
                 .entry((class.image.clone(), class.image_digest.clone()))
                 .or_insert_with(|| id.clone());
@@ -61,8 +73,18 @@ impl Pins {
         Readiness { version: Some(version), image_reference: image.ok(), checks }
     }
 
+    async fn facts(&self, engine: &Engine) -> Result<Facts> {
+        if let Some((_, facts)) = self.facts.lock().clone().filter(|(read, _)| read.elapsed() < FACTS_KEEP) {
+            return Ok(facts);
+        }
+        let ask = async |docker: bollard::Docker| Ok((docker.info().await?, docker.client_version()));
+        let facts = engine.call("describe itself", SLOW_READ, ask).await?;
+        *self.facts.lock() = Some((Instant::now(), facts.clone()));
+        Ok(facts)
+    }
+
     fn pinned(&self, class: &Class) -> Option<String> {
-        self.0.lock().get(&(class.image.clone(), class.image_digest.clone())).cloned()
+        self.images.lock().get(&(class.image.clone(), class.image_digest.clone())).cloned()
     }
 
     async fn image(&self, engine: &Engine, class: &Class) -> Result<String> {
@@ -82,7 +104,7 @@ impl Pins {
         };
         let matches = |digest| id == digest || repo_digests.iter().flatten().any(|it| it.ends_with(digest));
         if !class.image_digest.as_deref().is_none_or(matches) {
-            return Err(unfit("does not have the configured digest"));
+            return Err(unfit(&format!("does not have the configured digest; its ID is {id}")));
         }
         if architecture.is_some_and(|theirs| oci_architecture(&theirs) != own_architecture()) {
             return Err(unfit(&format!("is not built for {}", own_architecture())));
@@ -108,7 +130,7 @@ fn platform(info: &SystemInfo, class: &Class) -> Result<String> {
     } else if !info.security_options.iter().flatten().any(confines) {
         "the engine applies no seccomp profile".into()
     } else if let Some(runtime) = class.runtime_class_name.as_ref().filter(unknown_runtime) {
-        format!("the engine has no runtime {runtime}")
+        format!("the engine has no runtime {runtime}; register it, or correct SANDBOX_CONTAINER_RUNTIME")
     } else {
         return Ok(format!("{os}/{architecture}, seccomp"));
     };
