@@ -74,8 +74,8 @@ impl Sandboxes {
         Health {
             ok: problem.is_none(),
             docker_version: readiness.version,
-            image: class.image.clone(),
-            image_reference: readiness.image_reference,
+            image: readiness.image_reference,
+            image_reference: class.image.clone(),
             image_pinned: class.is_pinned(),
             network: format!("{:?}", class.network.mode).to_lowercase(),
             max_containers: self.max_containers,

@@ -49,7 +49,7 @@ pub struct ExecRequest {
     #[serde(default, with = "base64_bytes")]
     #[schemars(with = "Option<String>", extend("contentEncoding" = "base64"))]
     pub stdin_b64: Option<Bytes>,
-    /// 32 KiB a value and 1 MiB in all.
+    /// 32,768 characters a value, and 1 MiB in all.
     #[serde(default, deserialize_with = "bounded::map")]
     pub envs: Option<BTreeMap<String, String>>,
 }
@@ -159,7 +159,7 @@ fn environment(env: BTreeMap<String, String>) -> Result<BTreeMap<String, String>
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         require(is_name, "a name in envs does not match [A-Za-z_][A-Za-z0-9_]*")?;
         require(!value.contains('\0'), "a value in envs contains NUL")?;
-        require(value.len() <= MAX_ENV_VALUE, "a value in envs is longer than 32 KiB")?;
+        require(value.chars().count() <= MAX_ENV_VALUE, "a value in envs is longer than 32,768 characters")?;
     }
     let size: usize = env.iter().map(|(name, value)| name.len() + value.len()).sum();
     require(size <= MAX_ENV, "envs is larger than 1 MiB in all")?;

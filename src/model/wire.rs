@@ -144,9 +144,10 @@ pub struct Stats {
 pub struct Health {
     pub ok: bool,
     pub docker_version: Option<String>,
-    pub image: String,
     /// What containers are created from: the image's ID.
-    pub image_reference: Option<String>,
+    pub image: Option<String>,
+    /// The image as it was configured.
+    pub image_reference: String,
     /// Whether a configured digest decides the image.
     pub image_pinned: bool,
     pub network: String,

@@ -42,7 +42,7 @@ fn docker_restarts_and_the_sandboxes_converge() {
 fn a_tag_that_moves_does_not_change_the_image() {
     let engine = PrivateEngine::docker();
     let server = Server::setup().on_private(&engine).start();
-    let pinned = server.get("/healthz").ok()["image_reference"].clone();
+    let pinned = server.get("/healthz").ok()["image"].clone();
 
     let source = engine.plant("source", json!({}));
     engine.call(

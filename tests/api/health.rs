@@ -20,8 +20,8 @@ fn health_describes_the_engine_and_the_default_class() {
     let expected = json!({
         "ok": true,
         "docker_version": server.engine().call("GET", "/version", None).unwrap()["Version"],
-        "image": SANDBOX_IMAGE,
-        "image_reference": server.engine().image_id(SANDBOX_IMAGE),
+        "image_reference": SANDBOX_IMAGE,
+        "image": server.engine().image_id(SANDBOX_IMAGE),
         "image_pinned": false,
         "network": "none",
         "max_containers": 32,
@@ -53,7 +53,7 @@ fn a_digest_pins_the_image_with_or_without_its_prefix() {
     for digest in [&id, id.trim_start_matches("sha256:")] {
         let setup = Server::setup().set("SANDBOX_CONTAINER_IMAGE_DIGEST", digest).set("SANDBOX_CLASSES", "");
         let health = setup.set("LEASEBOX_ENV", "production").start().get("/healthz").ok();
-        assert_eq!((&health["image_pinned"], text(&health["image_reference"])), (&json!(true), id.clone()));
+        assert_eq!((&health["image_pinned"], text(&health["image"])), (&json!(true), id.clone()));
     }
 }
 
