@@ -25,6 +25,7 @@ demo: ## Show a sandbox start, run commands, come back from a kill, and go with 
 test: test-images ## Run the tests, after installing and starting what they need
 	scripts/ensure $(TEST_NEEDS)
 	cargo test --locked
+	cargo test --locked --test api -- --ignored --test-threads=1 engines::
 
 bench: ## Measure leasebox beside its peers; ONLY="warm starts" picks groups
 	cargo build --locked --release
@@ -38,6 +39,7 @@ images: ## Build leasebox:dev and leasebox-sandbox:dev
 test-images:
 	scripts/sandbox-image
 	scripts/busybox-image
+	scripts/postgres-image
 
 lint: lint-shell lint-python lint-rust ## Check formatting and lints of Rust, shell and Python
 
