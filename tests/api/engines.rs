@@ -52,29 +52,40 @@ fn commands_and_the_fence_hold_under_gvisor() {
         "commands::output::the_exit_code",
         "commands::input::input_arrives",
         "commands::processes::no_way_of_detaching",
-        "commands::processes::a_timeout_kills",
         "commands::ids::a_cancel_is_true",
         "guarantees::at_most_once::a_command_and_its_result",
         "guarantees::fenced::processes_stop_at_expiry_while_the_controller_is_dead",
         "mounts::a_workdir_swapped",
+        "engines::on_any_engine",
     ];
     let engine = PrivateEngine::gvisor();
     pass_on(&engine, "runsc", &tests);
 
     let server = Server::setup().on(&engine).set("SANDBOX_CONTAINER_RUNTIME", "runsc").start();
-    let run = server.leased(json!({"workdir": "project"}));
-    assert!(run.output("dmesg").contains("gVisor"));
-    check_the_secret_is_out_of_reach(&server, &run);
-
-    // With no subreaper, its session is all that tells whose an orphan is.
-    let parallel = run.begin(json!({"command": "(sleep 300 & echo $! >pid); until [ -e go ]; do sleep 0.1; done; kill $(cat pid)"}));
-    run.output("until [ -s pid ]; do sleep 0.1; done");
-    run.output(": >go");
-    assert_eq!(parallel.reply().outcome().exit_code, 0);
+    assert!(server.leased(json!({})).output("dmesg").contains("gVisor"));
 }
 
-fn check_the_secret_is_out_of_reach(server: &Server, run: &Run) {
-    let environment = items(&server.container(run).unwrap()["Config"]["Env"]);
+#[test]
+fn on_any_engine_a_timeout_ends_its_own_command_and_spares_anothers_orphan() {
+    let server = Server::start();
+    let run = server.leased(json!({}));
+    // With no subreaper, its session is all that tells whose an orphan is.
+    let script = "(sleep 300 & echo $! >pid); until [ -e go ]; do sleep 0.2; done; kill $(cat pid)";
+    let parallel = run.begin(json!({"command": script}));
+    run.wait_for_file("pid");
+    let stubborn = run.exec(json!({"command": "trap '' TERM; sleep 301", "timeout_seconds": 1}));
+    assert_eq!(stubborn.outcome().ending(), (124, "timeout"));
+    run.output(": >go");
+    assert_eq!(parallel.reply().outcome().exit_code, 0);
+    assert_eq!(run.processes(), [""; 0]);
+}
+
+#[test]
+fn on_any_engine_the_channels_secret_is_out_of_a_commands_reach() {
+    let server = Server::start();
+    let run = server.leased(json!({}));
+    run.ready();
+    let environment = items(&server.container(&run).unwrap()["Config"]["Env"]);
     let secret = environment.iter().find_map(|it| it.as_str()?.strip_prefix("LEASEBOX_CHANNEL_SECRET="));
     let readable = run.sh("env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline /proc/1/task/1/environ").output;
     assert!(readable.contains("PATH=") && !readable.contains(secret.unwrap()), "{readable}");
