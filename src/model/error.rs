@@ -111,7 +111,7 @@ reasons! {
     DataRootUnusable: 503 "data_root_unusable" "repair_data_root" "Give the controller a writable data root with free space.";
     DaemonUnreachable: 503 "daemon_unreachable" "start_docker_engine" "Start Docker, or point SANDBOX_CONTAINER_SOCKET at a socket that you may use.";
     ApiUnsupported: 503 "api_unsupported" "upgrade_docker_engine" "Upgrade to Docker 20.10, Podman 4 or later.";
-    PlatformUnsupported: 503 "platform_unsupported" "use_linux_containers" "Use an engine that runs Linux containers of the controller's architecture.";
+    PlatformUnsupported: 503 "platform_unsupported" "use_linux_containers" "Use an engine that runs Linux containers of the controller's architecture, with seccomp and the class's runtime.";
     PidsLimitUnavailable: 503 "pids_limit_unavailable" "enable_pids_limit" "Enable the pids cgroup controller for the engine.";
     ResourceCapacityInsufficient: 503 "resource_capacity_insufficient" "reduce_resource_limits" "Ask for no more CPU and memory than the engine's machine has and can enforce.";
     ImageUnavailable: 503 "image_unavailable" "provide_compatible_image" "Run `leasebox image build`, or load the configured image; leasebox never pulls.";
