@@ -11,7 +11,8 @@ use super::{
     output::{self, Collected},
 };
 use crate::{
-    model::{Cancelled, Command, CommandId, ExecReply, ExecRequest, Holder, Result, RunId},
+    channel::Delivery,
+    model::{Cancelled, Command, CommandId, Ending, Error, ExecReply, ExecRequest, Holder, Result, RunId},
     telemetry::METRICS,
 };
 
@@ -32,18 +33,22 @@ pub fn routes() -> Vec<Route> {
 async fn exec(State(app): App, Path(run): Path<RunId>, body: Body) -> Result<Collected> {
     let began = Instant::now();
     let outcome = async {
-        let command = read_command(body).await?;
-        let budget = command.output_budget;
+        let command = read_command(body, Delivery::Whole).await?;
+        let budget = command.output_budget.unwrap_or_default();
         output::collect(app.commands.start(&run, command).await?, budget).await
     };
     let outcome = outcome.await;
-    let code = outcome.as_ref().map_or_else(|error| error.reason.code(), |it| it.ending.ended_by.code());
-    METRICS.command(code, began.elapsed());
-    tracing::debug!(run_id = %run, outcome = code, duration_ms = began.elapsed().as_millis() as u64, "ran a command");
+    record(&run, outcome.as_ref().map(|collected| &collected.ending), began);
     outcome
 }
 
-async fn read_command(body: Body) -> Result<Command> {
+pub fn record(run: &RunId, outcome: Result<&Ending, &Error>, began: Instant) {
+    let code = outcome.map_or_else(|error| error.reason.code(), |ending| ending.ended_by.code());
+    METRICS.command(code, began.elapsed());
+    tracing::debug!(run_id = %run, outcome = code, duration_ms = began.elapsed().as_millis() as u64, "ran a command");
+}
+
+pub async fn read_command(body: Body, delivery: Delivery) -> Result<Command> {
     /// Input takes its allowance along, as it may outlive the request.
     struct Allowed(Bytes, #[expect(dead_code)] Held);
 
@@ -54,7 +59,7 @@ async fn read_command(body: Body) -> Result<Command> {
     }
 
     let (request, held) = extract::json::<ExecRequest>(body, MAX_EXEC_BODY).await?;
-    let mut command = request.check()?;
+    let mut command = request.check(delivery)?;
     if let Some(held) = held {
         command.stdin = Bytes::from_owner(Allowed(command.stdin, held));
     }

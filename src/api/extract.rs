@@ -90,7 +90,7 @@ async fn read(mut body: Body, limit: usize) -> Result<(Vec<u8>, Option<Held>)> {
     }
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     // Serde would read an array as the fields in their order.
     if !bytes.trim_ascii_start().starts_with(b"{") {

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod commands;
+mod detached;
 mod extract;
 mod files;
 mod leases;
@@ -11,6 +12,7 @@ mod ports;
 mod route;
 mod sandboxes;
 mod status;
+mod streams;
 
 use std::sync::Arc;
 
@@ -51,6 +53,8 @@ fn routes() -> Vec<Route> {
         commands::routes(),
         files::routes(),
         ports::routes(),
+        streams::routes(),
+        detached::routes(),
         sandboxes::routes(),
     ]
     .into_iter()

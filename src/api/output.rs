@@ -13,8 +13,8 @@ use tokio::{sync::mpsc, time::timeout};
 
 use super::allowance::{Held, OUTPUT};
 use crate::{
-    exec::{Progress, Running},
-    model::{Ending, ExecReply, Result},
+    exec::Running,
+    model::{Ending, ExecReply, Progress, Result},
 };
 
 /// Output up to this size needs no allowance, and is sent in one piece.
@@ -41,6 +41,7 @@ pub async fn collect(mut running: Running, budget: u64) -> Result<Collected> {
                 }
                 output.extend_from_slice(&bytes);
             }
+            Progress::At(_) | Progress::CaughtUp => {}
             Progress::Ended(ending) => {
                 if ending.truncated {
                     output.truncate(whole_characters(&output));

@@ -20,8 +20,14 @@ pub enum Call {
     Withdraw,
     /// Answered by whether a TCP connection from the sandbox to this address gets through.
     Probe(std::net::SocketAddr),
-    /// Followed by the input, if there is one. Answered by the output and then an [`Exit`].
+    /// Followed by the input, if there is one. Answered by the output and [`Event`]s.
     Exec(Box<Exec>),
+    /// Answered as a detached command's [`Call::Exec`] would be, if it stayed for the output.
+    Logs { id: String, offset: u64, follow: bool },
+    /// Answered by the [`Status`] of each detached command, or of this one.
+    Detached { id: Option<String> },
+    /// Answered by `()`, whether or not the command still runs.
+    Control { id: String, control: Control },
     /// Answered by `true` once the command was stopped and no process of it is left, and by
     /// `false` if it is unknown or had finished.
     Cancel { id: String },
@@ -83,16 +89,91 @@ pub struct Exec {
     pub cwd: String,
     /// Laid over the image's environment.
     pub env: BTreeMap<String, String>,
-    pub timeout_ms: Millis,
+    pub timeout_ms: Option<Millis>,
     /// The time between TERM and KILL.
     pub grace_ms: Millis,
     /// Output past this is drained and dropped.
-    pub output_budget: u64,
-    /// Whether input follows. It ends only with a clean end of the stream; a call that joins
-    /// sends it again from the start, and what the command already has is skipped.
-    pub stdin: bool,
+    pub output_budget: Option<u64>,
+    pub delivery: Delivery,
+    /// Where the output is to start. Past 0 it joins a command, and never starts one.
+    pub offset: u64,
+    /// Whether input follows. It ends only with a clean end of the stream.
+    pub stdin: Option<Stdin>,
+    pub terminal: Option<TerminalSize>,
     /// Cancelled before it could be sent: it is recorded as such and never runs.
     pub cancelled: bool,
+}
+
+/// How a command's output reaches those who want it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Delivery {
+    /// Stdout and stderr in one pipe, and no [`Event`] but the exit.
+    Whole,
+    /// At its reader's pace. Without a fingerprint, the command is cancelled when the reader leaves.
+    Stream,
+    /// Into a log. The call ends once the command has started.
+    Detached,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stdin {
+    /// A call that joins sends it again from the start, and what the command has is skipped.
+    Resent,
+    /// A call that joins goes on from what the command has.
+    Live,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "controller", derive(schemars::JsonSchema))]
+pub struct TerminalSize {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Control {
+    Resize(TerminalSize),
+    /// To the command's process group or, on a terminal, to the one in the foreground.
+    Signal(Signal),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Signal {
+    Hup,
+    Int,
+    Quit,
+    Kill,
+    Usr1,
+    Usr2,
+    Term,
+    Cont,
+    Stop,
+}
+
+/// Comes between a command's output. Any but `At` is the last.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Event {
+    /// Where output and input go on: once the command has started, and after a gap in a log.
+    At {
+        offset: u64,
+        stdin_offset: u64,
+    },
+    /// The command goes on without this call.
+    CaughtUp,
+    Exit(Exit),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub id: String,
+    /// How its command line starts.
+    pub summary: String,
+    pub age_ms: Millis,
+    pub output_bytes: u64,
+    pub running: bool,
+    /// Absent also for one that a lapse of the lease stopped.
+    pub exit: Option<Exit>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,7 +224,11 @@ pub enum Refusal {
     IdInUse,
     /// The command ran, and its output is no longer kept.
     ResultExpired,
+    UnknownCommand,
+    /// The command has not written that much.
+    BadOffset,
     TooManyCommands,
+    TooManyReaders,
     /// No more ids can be remembered.
     TooManyIds,
     /// The working directory is missing or cannot be entered.

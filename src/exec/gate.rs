@@ -111,6 +111,11 @@ impl Access {
             Refusal::TooManyCommands => {
                 (Reason::TooManyCommands, "the run has as many commands running as it may")
             }
+            Refusal::UnknownCommand => (Reason::NotFound, "the sandbox knows no such command"),
+            Refusal::BadOffset => (Reason::InvalidRequest, "offset is past the end of the command's output"),
+            Refusal::TooManyReaders => {
+                (Reason::SandboxExhausted, "the sandbox has as many streams and logs open as it may")
+            }
             Refusal::TooManyIds => (Reason::SandboxExhausted, "the sandbox can remember no more command ids"),
             Refusal::BadDirectory => (
                 Reason::InvalidRequest,

@@ -1,21 +1,24 @@
 //! Runs commands in sandboxes, for those who hold the lease.
 
+mod detached;
 mod gate;
+mod live;
 mod running;
 mod waiting;
 
 use bytes::Bytes;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::waiting::Waiting;
 pub use self::{
     gate::{Access, Gate},
-    running::{Progress, Running},
+    live::Live,
+    running::Running,
 };
 use crate::{
-    channel::{Broken, Call, Exec, Pipe, Writer},
-    model::{Command, CommandId, HOME, Holder, Key, Naming, Result, RunId, workdir_mount},
+    channel::{Broken, Call, Delivery, Exec, Pipe, Stdin, Writer},
+    model::{Command, CommandId, HOME, Holder, Key, Naming, Reason, Result, RunId, workdir_mount},
     reconcile::Need,
-    runtime::Channel,
 };
 
 /// Between TERM and KILL.
@@ -32,21 +35,52 @@ impl Commands {
         Self { gate, naming, waiting: Waiting::default() }
     }
 
-    /// Hands the command to the run's sandbox. Dropping the result does not stop it.
+    /// Hands the command to the run's sandbox. Dropping the result stops only a stream with no id.
     pub async fn start(&self, run: &RunId, command: Command) -> Result<Running> {
+        let (input, is_stream) = (command.stdin.clone(), command.delivery == Delivery::Stream);
+        let (mut running, writer) =
+            self.call(run, command, (!input.is_empty()).then_some(Stdin::Resent)).await?;
+        // A task of its own, so that the command gets all its input even if the caller hangs up.
+        let feeding = writer.map(|writer| tokio::spawn(feed(writer, input)));
+        // But a stream's channel must close with its reader; one that resumes brings the input again.
+        running.feeding = feeding.filter(|_| is_stream).map(AbortOnDropHandle::new);
+        Ok(running)
+    }
+
+    /// As [`Self::start`], for a command whose input is still to come.
+    pub async fn start_live(&self, run: &RunId, command: Command) -> Result<(Running, Live)> {
+        if !command.stdin.is_empty() {
+            return Err(
+                Reason::InvalidRequest.error("on a WebSocket, input comes in frames and not in stdin_b64")
+            );
+        }
+        let (running, stdin) = self.call(run, command, Some(Stdin::Live)).await?;
+        let caller = running.access().session.link.caller().clone();
+        let live = Live { caller, id: running.id().clone(), stdin, ended: false };
+        Ok((running, live))
+    }
+
+    async fn call(
+        &self,
+        run: &RunId,
+        command: Command,
+        stdin: Option<Stdin>,
+    ) -> Result<(Running, Option<Writer>)> {
         let need = Need {
             holder: command.holder.clone(),
             workdir: command.workdir.clone(),
             sandbox_id: command.sandbox_id.clone(),
         };
         let place = command.id.as_ref().map(|id| self.waiting.enter(run, id, &command.holder));
-        let fingerprint = command.id.as_ref().map(|_| fingerprint(&command));
+        let fingerprint = command.id.as_ref().map(|_| fingerprint(&command, stdin));
         let access = self.gate.enter(run, need).await?;
 
         let id = command.id.unwrap_or_else(CommandId::random);
         let home = access.session.binding.workdir.as_deref().map_or(HOME.into(), workdir_mount);
         let mut env = command.env;
-        for (name, value) in [("HOME", HOME), ("TMPDIR", "/tmp"), ("LANG", "C.UTF-8")] {
+        let term = command.terminal.map(|_| ("TERM", "xterm-256color"));
+        for (name, value) in [("HOME", HOME), ("TMPDIR", "/tmp"), ("LANG", "C.UTF-8")].into_iter().chain(term)
+        {
             env.entry(name.into()).or_insert_with(|| value.into());
         }
         for (name, value) in [("EXECUTION_ID", &*id), ("RUN_ID", run), ("UID", &command.holder.uid)] {
@@ -66,11 +100,22 @@ impl Commands {
             timeout_ms: command.timeout_ms,
             grace_ms: GRACE_MS,
             output_budget: command.output_budget,
-            stdin: !command.stdin.is_empty(),
+            delivery: command.delivery,
+            offset: command.offset,
+            stdin,
+            terminal: command.terminal,
             cancelled: place.is_some_and(|place| place.leave_cancelled()),
         }));
-        let reader = send(&access.session.link, &call, command.stdin).await;
-        Ok(Running::new(access, reader, command.timeout_ms, command.output_budget))
+        let caller = access.session.link.caller();
+        let (writer, reader) = match stdin {
+            None => (None, caller.send(&call).await),
+            Some(_) => match caller.open(&call).await {
+                Ok((writer, reader)) => (Some(writer), Ok(reader)),
+                Err(broken) => (None, Err(broken)),
+            },
+        };
+        let running = Running::new(access, id, reader, command.delivery);
+        Ok((running.within(command.timeout_ms, command.output_budget), writer))
     }
 
     /// True once the command was stopped and no process of it is left.
@@ -84,24 +129,15 @@ impl Commands {
     }
 }
 
-async fn send(link: &Channel, call: &Call, stdin: Bytes) -> Result<crate::channel::Reader, Broken> {
-    if stdin.is_empty() {
-        return link.caller().send(call).await;
-    }
-    let (writer, reader) = link.caller().open(call).await?;
-    // A task of its own, so that the command gets all its input even if the caller hangs up.
-    tokio::spawn(feed(writer, stdin));
-    Ok(reader)
-}
-
 async fn feed(mut writer: Writer, stdin: Bytes) -> Result<(), Broken> {
     writer.data(Pipe::Main, stdin).await?;
     writer.end()
 }
 
-/// What makes two requests the same. `sandbox_id` is no part of it: a retry may add it.
-fn fingerprint(command: &Command) -> String {
-    let Command { program, cwd, env, timeout_ms, output_budget, stdin, .. } = command;
-    let fields = serde_json::to_vec(&(program, cwd, env, timeout_ms, output_budget)).expect("plain data");
+/// What makes two requests the same. A retry may add `sandbox_id`, and have another terminal size.
+fn fingerprint(command: &Command, input: Option<Stdin>) -> String {
+    let Command { program, cwd, env, timeout_ms, output_budget, stdin, terminal, delivery, .. } = command;
+    let fields = (program, cwd, env, timeout_ms, output_budget, terminal.is_some(), delivery, input);
+    let fields = serde_json::to_vec(&fields).expect("plain data");
     blake3::Hasher::new().update(&fields).update(stdin).finalize().to_string()
 }

@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CommandId, Holder, Owner, Reason, Result, Uid, Workdir,
+    CommandId, Holder, Owner, Reason, Result, TerminalSize, Uid, Workdir,
     decode::{base64_bytes, bounded},
 };
 pub use crate::channel::EndedBy;
-use crate::channel::Program;
+use crate::channel::{Delivery, Program};
 
 pub const MAX_COMMAND: usize = 4 << 20;
 pub const MAX_STDIN: usize = 100 << 20;
@@ -39,10 +39,10 @@ pub struct ExecRequest {
     pub workdir: Option<Workdir>,
     /// By default the workdir's mount, or else /home/user. A relative one starts there.
     pub cwd: Option<String>,
-    /// By default 60. The exit code is then 124.
+    /// By default 60, and none for a streamed or detached command. The exit code is then 124.
     #[schemars(range(min = 1, max = 3600))]
     pub timeout_seconds: Option<f64>,
-    /// Bytes of output to keep, by default 262144.
+    /// Bytes of output to keep, by default 262144, and all for a streamed or detached command.
     #[schemars(range(max = MAX_OUTPUT_BUDGET))]
     pub output_budget: Option<u64>,
     /// Standard input, 100 MiB at most once decoded.
@@ -52,6 +52,15 @@ pub struct ExecRequest {
     /// 32,768 characters a value, and 1 MiB in all.
     #[serde(default, deserialize_with = "bounded::map")]
     pub envs: Option<BTreeMap<String, String>>,
+    /// Run on a terminal of this size, which is stdin, stdout and stderr in one.
+    pub terminal: Option<TerminalSize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct StreamQuery {
+    /// Resume the command of this `command_id` at this byte of its output.
+    pub offset: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -84,16 +93,26 @@ pub struct Command {
     pub program: Program,
     pub cwd: Option<String>,
     pub env: BTreeMap<String, String>,
-    pub timeout_ms: u64,
-    pub output_budget: u64,
+    pub timeout_ms: Option<u64>,
+    pub output_budget: Option<u64>,
     pub stdin: Bytes,
+    pub terminal: Option<TerminalSize>,
+    pub delivery: Delivery,
+    pub offset: u64,
+}
+
+impl Command {
+    pub fn resumed_at(self, offset: u64) -> Result<Self> {
+        require(offset == 0 || self.id.is_some(), "offset needs the command_id of the command to resume")?;
+        Ok(Self { offset, ..self })
+    }
 }
 
 impl ExecRequest {
     /// A request with every optional field absent.
     pub fn new(Holder { uid, owner }: Holder) -> Self {
         let (command, python, argv, command_id, sandbox_id, workdir) = Default::default();
-        let (cwd, timeout_seconds, output_budget, stdin_b64, envs) = Default::default();
+        let (cwd, timeout_seconds, output_budget, stdin_b64, envs, terminal) = Default::default();
         Self {
             uid,
             owner,
@@ -108,14 +127,17 @@ impl ExecRequest {
             output_budget,
             stdin_b64,
             envs,
+            terminal,
         }
     }
 
-    pub fn check(self) -> Result<Command> {
-        let timeout = self.timeout_seconds.unwrap_or(60.0);
-        require((1.0..=3600.0).contains(&timeout), "timeout_seconds must be from 1 to 3600")?;
-        let output_budget = self.output_budget.unwrap_or(256 << 10);
-        require(output_budget <= MAX_OUTPUT_BUDGET, "output_budget must be 160 MiB at most")?;
+    pub fn check(self, delivery: Delivery) -> Result<Command> {
+        let is_whole = delivery == Delivery::Whole;
+        let timeout = self.timeout_seconds.or(is_whole.then_some(60.0));
+        let in_range = |timeout| (1.0..=3600.0).contains(&timeout);
+        require(timeout.is_none_or(in_range), "timeout_seconds must be from 1 to 3600")?;
+        let output_budget = self.output_budget.or(is_whole.then_some(256 << 10));
+        require(output_budget <= Some(MAX_OUTPUT_BUDGET), "output_budget must be 160 MiB at most")?;
         let stdin = self.stdin_b64.unwrap_or_default();
         within(stdin.len(), MAX_STDIN, "stdin_b64 decodes to more than 100 MiB")?;
         let cwd = self.cwd.filter(|cwd| !cwd.is_empty());
@@ -129,9 +151,12 @@ impl ExecRequest {
             program: program(self.command, self.argv, self.python.unwrap_or(false))?,
             cwd,
             env: environment(self.envs.unwrap_or_default())?,
-            timeout_ms: (timeout * 1000.0) as u64,
+            timeout_ms: timeout.map(|timeout| (timeout * 1000.0) as u64),
             output_budget,
             stdin,
+            terminal: self.terminal,
+            delivery,
+            offset: 0,
         })
     }
 }

@@ -3,9 +3,11 @@
 mod class;
 mod container;
 mod decode;
+mod detached;
 mod error;
 mod exec;
 mod files;
+mod frames;
 mod ids;
 mod naming;
 mod placement;
@@ -16,9 +18,11 @@ mod wire;
 
 pub use class::*;
 pub use container::*;
+pub use detached::*;
 pub use error::*;
 pub use exec::*;
 pub use files::*;
+pub use frames::*;
 pub use ids::*;
 pub use k8s_openapi::jiff::Timestamp;
 pub use naming::*;

@@ -1,71 +1,85 @@
-//! Moves a pipe's bytes to a command's output, up to the budget, and drops the rest.
+//! Moves what a command writes to its output, up to the budget, and drops the rest.
 
-use std::io::{self, PipeReader};
+use std::cell::Cell;
 
 use bytes::{Bytes, BytesMut};
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 
-use super::{Supervisor, command::Command};
+use super::{Supervisor, command::Command, stdio};
 use crate::channel::Pipe;
 
-/// A pipe starts at the kernel's size, and grows to the second for a command that fills it.
-const SMALL_READ: usize = 64 << 10;
-const LARGE_READ: usize = 256 << 10;
+/// The most that a command can make a pipe hold.
+const MAX_LEFT: usize = 1 << 20;
 
-pub struct Drain {
+/// One of a command's pipes, or its terminal.
+pub struct Source {
+    name: Pipe,
     pipe: pipe::Receiver,
-    buffer: BytesMut,
-    read_size: usize,
-    budget: u64,
-    pub truncated: bool,
 }
 
-impl Drain {
-    pub fn new(pipe: PipeReader, budget: u64) -> io::Result<Self> {
-        let pipe = pipe::Receiver::from_owned_fd(pipe.into())?;
-        Ok(Self { pipe, buffer: BytesMut::new(), read_size: SMALL_READ, budget, truncated: false })
+impl Source {
+    pub fn new(name: Pipe, pipe: pipe::Receiver) -> Self {
+        Self { name, pipe }
+    }
+}
+
+/// Shared by a command's sources, as its budget is.
+pub struct Drain<'a> {
+    supervisor: &'a Supervisor,
+    command: &'a Command,
+    budget: Cell<u64>,
+    pub truncated: Cell<bool>,
+}
+
+impl<'a> Drain<'a> {
+    pub fn new(supervisor: &'a Supervisor, command: &'a Command, budget: u64) -> Self {
+        Self { supervisor, command, budget: budget.into(), truncated: false.into() }
     }
 
     /// Cancel safe.
-    pub async fn until_closed(&mut self, supervisor: &Supervisor, command: &Command) {
+    pub async fn until_closed(&self, source: Option<&mut Source>) {
+        let Some(Source { name, pipe }) = source else { return };
+        let (mut buffer, mut read_size) = (BytesMut::new(), stdio::SMALL_PIPE);
         loop {
-            command.output.room().await;
-            self.buffer.reserve(self.read_size);
-            let Ok(read @ 1..) = self.pipe.read_buf(&mut self.buffer).await else { return };
-            if read >= SMALL_READ && self.read_size < LARGE_READ {
-                let _ = rustix::pipe::fcntl_setpipe_size(&self.pipe, LARGE_READ);
-                self.read_size = LARGE_READ;
+            self.command.output.room().await;
+            buffer.reserve(read_size);
+            let Ok(read @ 1..) = pipe.read_buf(&mut buffer).await else { return };
+            if read >= stdio::SMALL_PIPE && read_size < stdio::LARGE_PIPE {
+                stdio::enlarge(&*pipe);
+                read_size = stdio::LARGE_PIPE;
             }
-            self.pass_on(supervisor, command);
-        }
-    }
-
-    /// Takes what the pipe holds, without waiting for its end: another command may have opened it.
-    pub fn what_is_left(&mut self, supervisor: &Supervisor, command: &Command) {
-        let left = rustix::io::ioctl_fionread(&self.pipe).unwrap_or_default();
-        if left > 0 {
-            self.buffer.resize(left as usize, 0);
-            let read = rustix::io::read(&self.pipe, &mut self.buffer[..]).unwrap_or_default();
-            self.buffer.truncate(read);
-            self.pass_on(supervisor, command);
-        }
-    }
-
-    fn pass_on(&mut self, supervisor: &Supervisor, command: &Command) {
-        let kept = self.buffer.len().min(self.budget as usize);
-        self.truncated |= kept < self.buffer.len();
-        self.budget -= kept as u64;
-        if kept > 0 {
             // Only a full buffer is handed over, as what is kept must not pin spare capacity.
-            let full = kept == self.buffer.capacity();
-            let bytes = if full {
-                self.buffer.split().freeze()
-            } else {
-                Bytes::copy_from_slice(&self.buffer[..kept])
-            };
-            command.output.push(Pipe::Main, bytes);
-            supervisor.commands.make_room(command);
+            match self.spend(read) {
+                full if full == buffer.capacity() => self.pass_on(*name, buffer.split().freeze()),
+                kept => self.pass_on(*name, Bytes::copy_from_slice(&buffer[..kept])),
+            }
+            buffer.clear();
         }
-        self.buffer.clear();
+    }
+
+    /// Takes what a source holds, without waiting for its end: another command may have opened it.
+    pub fn what_is_left(&self, Source { name, pipe }: &Source) {
+        let (mut buffer, mut taken) = ([0; 4096], 0);
+        while taken < MAX_LEFT
+            && let Ok(read @ 1..) = rustix::io::read(pipe, &mut buffer)
+        {
+            taken += read;
+            self.pass_on(*name, Bytes::copy_from_slice(&buffer[..self.spend(read)]));
+        }
+    }
+
+    /// How many of the bytes just read are within the budget.
+    fn spend(&self, read: usize) -> usize {
+        let kept = self.budget.get().min(read as u64);
+        self.budget.update(|budget| budget - kept);
+        self.truncated.update(|truncated| truncated || kept < read as u64);
+        kept as usize
+    }
+
+    fn pass_on(&self, name: Pipe, bytes: Bytes) {
+        if !bytes.is_empty() {
+            self.command.output.push(name, bytes);
+            self.supervisor.commands.make_room(self.command);
+        }
     }
 }

@@ -39,12 +39,19 @@ pub struct Order {
     pub program: Program,
     pub cwd: String,
     pub env: BTreeMap<String, String>,
+    /// Whether the descriptors are a terminal's.
+    pub terminal: bool,
+    /// Whether to report `Started`, which costs PID 1 a wake-up.
+    pub announce: bool,
 }
 
 /// Sent as one line of JSON.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Report {
     Refused(Refusal),
+    Started {
+        pid: i32,
+    },
     /// The command's own process ended. If it left others, `Empty` follows when they are gone.
     Exited {
         code: i32,
@@ -65,7 +72,11 @@ pub fn run() -> io::Result<()> {
     while let Some((order, descriptors)) = receive(&mut socket)? {
         let mut report =
             |report: Report| socket.write_all((serde_json::to_string(&report)? + "\n").as_bytes());
-        match start(order, descriptors) {
+        let (announce, started) = (order.announce, start(order, descriptors));
+        if let (true, Ok(command)) = (announce, started) {
+            report(Report::Started { pid: command.as_raw_pid() })?;
+        }
+        match started {
             Ok(command) if adopts => follow(command, report)?,
             Ok(command) => return report(Report::Exited { code: wait_for(command)?, left_others: true }),
             Err(outcome) => report(outcome)?,
@@ -98,13 +109,12 @@ fn start(order: Order, descriptors: Vec<OwnedFd>) -> Result<Pid, Report> {
     let spawned = program::prepare(&order.program).and_then(|(mut command, _source)| {
         // /dev/null and not an empty pipe, which tools such as ripgrep would take for their input.
         let stdin = descriptors.next().map_or_else(Stdio::null, Stdio::from);
-        command
-            .envs(&order.env)
-            .process_group(0)
-            .stdin(stdin)
-            .stdout(stdout)
-            .stderr(stderr.try_clone()?)
-            .spawn()
+        if order.terminal {
+            sys::take_terminal(&mut command);
+        } else {
+            command.process_group(0);
+        }
+        command.envs(&order.env).stdin(stdin).stdout(stdout).stderr(stderr.try_clone()?).spawn()
     });
     let _ = std::env::set_current_dir("/");
     spawned.map(|child| Pid::from_child(&child)).map_err(|error| {

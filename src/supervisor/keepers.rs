@@ -135,7 +135,7 @@ impl Keeper {
     async fn emptied(&mut self) -> bool {
         loop {
             match self.report().await {
-                Some(Report::Exited { left_others: true, .. }) => {}
+                Some(Report::Started { .. } | Report::Exited { left_others: true, .. }) => {}
                 last => return last.is_some(),
             }
         }

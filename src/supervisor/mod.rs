@@ -3,6 +3,7 @@
 //!
 //! It is one thread, which no command can starve of a process slot.
 
+mod attachment;
 mod command;
 mod commands;
 mod dial;
@@ -17,6 +18,7 @@ mod oom;
 mod output;
 mod ports;
 mod program;
+mod stdio;
 mod sys;
 mod tree;
 
@@ -28,7 +30,7 @@ use tokio::{
     task::{LocalSet, spawn_local},
 };
 
-use self::{commands::Commands, fence::Fence, keepers::Keepers, oom::OomCounter};
+use self::{attachment::Attachment, commands::Commands, fence::Fence, keepers::Keepers, oom::OomCounter};
 use crate::channel::{self, Bounds, Broken, Call, FileId, Hello, Reader, Refusal, Reply, Writer};
 
 struct Supervisor {
@@ -133,10 +135,15 @@ impl Supervisor {
             Call::Probe(address) => writer.last(&listen::reaches(address).await).await,
             Call::Exec(exec) => {
                 self.take_up(exec.grant);
-                match Commands::start_or_join(&self, *exec) {
-                    Ok(attachment) => attachment.serve(writer, reader).await,
-                    Err(refusal) => writer.last(&Reply::<()>::Err(refusal)).await,
-                }
+                attend(Commands::start_or_join(&self, *exec), writer, reader).await
+            }
+            Call::Logs { id, offset, follow } => {
+                attend(self.commands.logs(&id, offset, follow), writer, reader).await
+            }
+            Call::Detached { id } => writer.last(&Reply::Ok(self.commands.detached(id.as_deref()))).await,
+            Call::Control { id, control } => {
+                self.commands.control(&id, control).await;
+                writer.last(&Reply::Ok(())).await
             }
             Call::Cancel { id } => writer.last(&self.commands.cancel(&id).await).await,
             Call::File(call) => {
@@ -166,5 +173,12 @@ impl Supervisor {
             used: self.used.get(),
             mounts: mounts.iter().map(identify).collect(),
         }
+    }
+}
+
+async fn attend(attachment: Reply<Attachment>, mut writer: Writer, reader: Reader) -> Result<(), Broken> {
+    match attachment {
+        Ok(attachment) => attachment.serve(writer, reader).await,
+        Err(refusal) => writer.last(&Reply::<()>::Err(refusal)).await,
     }
 }

@@ -1,7 +1,13 @@
-//! A command's output, between its pipe and those who follow it.
+//! A command's output, between its pipes and those who follow it.
 //!
-//! All of it is kept for a replay while there is room. Otherwise it is a window that slides behind
-//! the slowest follower, who then holds the command back.
+//! Bytes are numbered from 0 over both pipes. Who may hold the command back, and what stays once
+//! it was read, depends on the [`Delivery`]:
+//!
+//! | | Waits for | Keeps |
+//! |---|---|---|
+//! | Whole | the slowest follower, unless all is kept | all, while there is room |
+//! | Stream | the furthest follower, even one who has left | a tail, to resume from |
+//! | Detached | nobody | a tail, which is the log |
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,23 +18,31 @@ use std::{
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-use crate::channel::{Exit, Frame, Pipe, Reply};
+use crate::channel::{Delivery, Exit, Pipe, Refusal, Reply};
 
+/// A tail that is the whole output.
+pub const ALL: u64 = u64::MAX;
+/// How far a command may be ahead of those it waits for.
 const WINDOW: u64 = 1 << 20;
 /// Chunks are merged up to this size, so that tiny writes cost no more memory than large ones.
 const MERGED: usize = 4096;
+/// Tiny writes that alternate between the pipes cannot be merged.
+const MAX_CHUNKS: usize = 32 << 10;
 
 pub struct Output {
     state: RefCell<State>,
     changed: Notify,
 }
 
-#[derive(Default)]
 struct State {
+    delivery: Delivery,
     chunks: VecDeque<Chunk>,
     end: u64,
-    keeps_all: bool,
+    /// How much stays that nobody is waiting for.
+    tail: u64,
     cursors: Vec<Weak<Cell<u64>>>,
+    furthest: u64,
+    begun: bool,
     outcome: Option<Reply<Exit>>,
 }
 
@@ -49,17 +63,47 @@ impl State {
         self.chunks.front().map_or(self.end, |chunk| chunk.offset)
     }
 
+    /// The offset from which somebody is still owed the output.
+    fn owed(&self) -> u64 {
+        let cursors = self.cursors.iter().filter_map(Weak::upgrade).map(|cursor| cursor.get());
+        match self.delivery {
+            Delivery::Whole => cursors.fold(self.end, u64::min),
+            Delivery::Stream => self.furthest,
+            Delivery::Detached => self.end,
+        }
+    }
+
+    /// What becomes of a follower whose next bytes are gone, and where it then stands.
+    fn lost(&self) -> (Next, u64) {
+        let is_log = self.delivery == Delivery::Detached;
+        (if is_log { Next::Gap } else { Next::End(Err(Refusal::ResultExpired)) }, self.start())
+    }
+
+    fn is_crowded(&self) -> bool {
+        self.tail != ALL && self.chunks.len() > MAX_CHUNKS
+    }
+
     fn trim(&mut self) {
         self.cursors.retain(|cursor| cursor.strong_count() > 0);
-        let slowest = self.cursors.iter().filter_map(Weak::upgrade).map(|cursor| cursor.get()).min();
-        let passed = if self.keeps_all { 0 } else { slowest.unwrap_or(self.end) };
-        while self.chunks.pop_front_if(|chunk| chunk.end() <= passed).is_some() {}
+        let owed = self.owed();
+        loop {
+            let passed = if self.is_crowded() { owed } else { owed.saturating_sub(self.tail) };
+            if self.chunks.pop_front_if(|chunk| chunk.end() <= passed).is_none() {
+                return;
+            }
+        }
     }
 }
 
 impl Output {
-    pub fn new(keeps_all: bool) -> Rc<Self> {
-        Rc::new(Self { state: RefCell::new(State { keeps_all, ..State::default() }), changed: Notify::new() })
+    pub fn new(delivery: Delivery, tail: u64) -> Rc<Self> {
+        let (chunks, end, cursors, furthest, begun, outcome) = Default::default();
+        let state = State { delivery, chunks, end, tail, cursors, furthest, begun, outcome };
+        Rc::new(Self { state: RefCell::new(state), changed: Notify::new() })
+    }
+
+    pub fn begin(&self) {
+        self.change(|state| state.begun = true);
     }
 
     pub fn push(&self, pipe: Pipe, bytes: Bytes) {
@@ -79,34 +123,57 @@ impl Output {
         self.change(|state| state.outcome = Some(outcome));
     }
 
-    /// Gives up the replay. Followers still get everything.
+    /// Gives up the replay. Those whom the command waits for still get everything.
     pub fn stop_keeping(&self) {
-        self.change(|state| state.keeps_all = false);
+        self.change(|state| state.tail = 0);
     }
 
-    /// The bytes held for a replay, or `None` if there will be none.
-    pub fn kept(&self) -> Option<u64> {
+    pub fn keeps_all(&self) -> bool {
+        self.state.borrow().tail == ALL
+    }
+
+    /// The bytes held for a replay, a resumption or a log.
+    pub fn kept(&self) -> u64 {
         let state = self.state.borrow();
-        state.keeps_all.then_some(state.end)
+        state.end.min(state.tail)
+    }
+
+    pub fn end(&self) -> u64 {
+        self.state.borrow().end
+    }
+
+    pub fn outcome(&self) -> Option<Reply<Exit>> {
+        self.state.borrow().outcome
     }
 
     /// Waits until more may be pushed. Cancel safe, as is all waiting here.
     pub async fn room(&self) {
-        self.until(|state| (state.keeps_all || state.end - state.start() < WINDOW).then_some(())).await;
+        let has_room = |state: &State| state.end - state.owed() < WINDOW && !state.is_crowded();
+        self.until(|state| (state.tail == ALL || has_room(state)).then_some(())).await;
     }
 
-    pub async fn outcome(&self) -> Reply<Exit> {
+    /// Waits until the command has started, or is known never to.
+    pub async fn begun(&self) -> Reply<()> {
+        self.until(|state| if state.begun { Some(Ok(())) } else { state.outcome.map(|it| it.map(drop)) })
+            .await
+    }
+
+    pub async fn ended(&self) -> Reply<Exit> {
         self.until(|state| state.outcome).await
     }
 
-    /// Follows from the first byte, if that is still here.
-    pub fn follow(self: &Rc<Self>) -> Option<Follower> {
+    /// Follows from `offset`. Only a log may have lost those bytes.
+    pub fn follow(self: &Rc<Self>, offset: u64) -> Reply<Follower> {
         let mut state = self.state.borrow_mut();
-        (state.start() == 0).then(|| {
-            let cursor = Rc::new(Cell::new(0));
-            state.cursors.push(Rc::downgrade(&cursor));
-            Follower { output: self.clone(), cursor }
-        })
+        if offset > state.end {
+            return Err(Refusal::BadOffset);
+        }
+        if offset < state.start() && state.delivery != Delivery::Detached {
+            return Err(Refusal::ResultExpired);
+        }
+        let cursor = Rc::new(Cell::new(offset.max(state.start())));
+        state.cursors.push(Rc::downgrade(&cursor));
+        Ok(Follower { output: self.clone(), cursor })
     }
 
     fn change(&self, edit: impl FnOnce(&mut State)) {
@@ -131,22 +198,37 @@ pub struct Follower {
     cursor: Rc<Cell<u64>>,
 }
 
+pub enum Next {
+    Bytes(Pipe, Bytes),
+    /// The follower was too slow for the log, and has moved up to what is left of it.
+    Gap,
+    End(Reply<Exit>),
+}
+
 impl Follower {
-    /// The next bytes, and after the last of them the outcome.
-    pub async fn next(&mut self) -> Frame<Reply<Exit>> {
-        let at = self.cursor.get();
-        let next = |state: &State| match state
-            .chunks
-            .get(state.chunks.partition_point(|chunk| chunk.end() <= at))
-        {
-            Some(chunk) => Some(Frame::Data(chunk.pipe, chunk.bytes.slice((at - chunk.offset) as usize..))),
-            None => state.outcome.map(Frame::Message),
+    pub fn offset(&self) -> u64 {
+        self.cursor.get()
+    }
+
+    pub async fn next(&mut self) -> Next {
+        let at = self.offset();
+        let step = |state: &State| {
+            let Some(chunk) = state.chunks.get(state.chunks.partition_point(|chunk| chunk.end() <= at))
+            else {
+                let ending = || state.outcome.map(|outcome| (Next::End(outcome), at));
+                return if at < state.end { Some(state.lost()) } else { ending() };
+            };
+            Some(match at.checked_sub(chunk.offset) {
+                Some(read) => (Next::Bytes(chunk.pipe, chunk.bytes.slice(read as usize..)), chunk.end()),
+                None => state.lost(),
+            })
         };
-        let frame = self.output.until(next).await;
-        if let Frame::Data(_, bytes) = &frame {
-            self.output.change(|_| self.cursor.set(at + bytes.len() as u64));
-        }
-        frame
+        let (next, reached) = self.output.until(step).await;
+        self.output.change(|state| {
+            self.cursor.set(reached);
+            state.furthest = state.furthest.max(reached);
+        });
+        next
     }
 }
 

@@ -1,9 +1,11 @@
-//! The only `unsafe` in leasebox. Both functions run at start-up, in a process that has one thread.
+//! The only `unsafe` in leasebox. Each function runs in a process that has one thread.
 #![allow(unsafe_code)]
 
 use std::{
     ffi::{CString, c_int, c_void},
     io,
+    os::unix::process::CommandExt,
+    process::Command,
 };
 
 /// Removes a variable, and wipes it from the memory that `/proc/1/environ` shows.
@@ -17,6 +19,16 @@ pub fn take_variable(name: &str) -> Option<String> {
         std::env::remove_var(name);
     }
     Some(value)
+}
+
+/// Makes the command lead a session, whose controlling terminal is its standard input.
+pub fn take_terminal(command: &mut Command) {
+    let take = || {
+        rustix::process::setsid()?;
+        Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
+    };
+    // SAFETY: between fork and exec, `take` makes two system calls and allocates nothing.
+    unsafe { command.pre_exec(take) };
 }
 
 /// Survives every catchable signal that a command sends, yet exits on the engine's TERM.

@@ -94,7 +94,13 @@ async fn start(keeper: &mut Keeper, call: &FileCall) -> io::Result<Ends> {
     control.set_nonblocking(true)?;
     // The keeper is this binary too.
     let argv = vec!["/proc/self/exe".into(), clerk::ARGUMENT.into(), serde_json::to_string(call)?];
-    let order = Order { program: Program::Argv(argv), cwd: "/".into(), env: <_>::default() };
+    let order = Order {
+        program: Program::Argv(argv),
+        cwd: "/".into(),
+        env: <_>::default(),
+        terminal: false,
+        announce: false,
+    };
     keeper.order(&order, &[stdout.as_fd(), stderr.as_fd(), stdin.as_fd()]).await?;
     Ok(Ends {
         input: pipe::Sender::from_owned_fd(input.into())?,
