@@ -4,8 +4,8 @@ use std::{fmt, time::Duration};
 
 use serde_json::Value;
 use ureq::{
-    Agent,
-    http::{HeaderMap, Request},
+    Agent, Body,
+    http::{HeaderMap, Request, Response},
 };
 
 use super::{Run, text, unique};
@@ -76,17 +76,19 @@ impl Api {
     }
 
     pub fn try_send(&self, method: &str, path: &str, body: &[u8]) -> Result<Reply, ureq::Error> {
+        Reply::read(self.open(method, path, body)?)
+    }
+
+    /// Leaves the reply's body unread.
+    pub fn open(&self, method: &str, path: &str, body: &[u8]) -> Result<Response<Body>, ureq::Error> {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
-        let response = match body {
+        match body {
             [] => self.agent.run(request.body(())?),
             _ => self.agent.run(request.header("content-type", "application/json").body(body)?),
-        };
-        let (head, mut body) = response?.into_parts();
-        let body = body.with_config().limit(u64::MAX).read_to_vec()?;
-        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
+        }
     }
 }
 
@@ -97,6 +99,12 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub fn read(response: Response<Body>) -> Result<Self, ureq::Error> {
+        let (head, mut body) = response.into_parts();
+        let body = body.with_config().limit(u64::MAX).read_to_vec()?;
+        Ok(Self { status: head.status.as_u16(), headers: head.headers, body })
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }

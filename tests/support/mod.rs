@@ -12,6 +12,7 @@
 
 mod database;
 mod engine;
+mod frames;
 mod http;
 pub mod postgres;
 mod private_engine;
@@ -24,6 +25,7 @@ mod wait;
 
 pub use database::Database;
 pub use engine::Engine;
+pub use frames::{Frame, Frames, Socket, refusal};
 pub use http::{Api, Reply};
 pub use private_engine::PrivateEngine;
 pub use process::tethered;
