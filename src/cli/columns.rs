@@ -106,7 +106,7 @@ pub fn left(until: Timestamp) -> String {
 }
 
 /// A time in one unit, or in two while the second still matters.
-fn span(seconds: i64) -> String {
+pub fn span(seconds: i64) -> String {
     let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86400);
     let both = |large, unit, small, subunit| match small {
         0 => format!("{large}{unit}"),

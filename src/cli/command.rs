@@ -4,30 +4,32 @@ use std::{
     collections::BTreeMap,
     convert::Infallible,
     env,
-    io::{self, ErrorKind, IsTerminal, Read},
+    io::{self, IsTerminal},
     pin::pin,
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
 use k8s_openapi::jiff::SignedDuration;
-use tokio::io::AsyncWriteExt;
 
 use super::{
     interrupt::Interrupts,
-    output::{note, with_progress},
+    output::{is_closed_pipe, note, with_progress},
+    stdio::{RawMode, forward, show, terminal_size},
 };
 use crate::{
-    client::{Client, Execution},
-    model::{ByteSize, EndedBy, Ending, ExecRequest, Holder, MAX_OUTPUT_BUDGET, MAX_STDIN},
+    client::{self, Client, Execution, Socket},
+    model::{ByteSize, EndedBy, Ending, ExecRequest, Holder, MAX_OUTPUT_BUDGET},
 };
 
 #[derive(clap::Args)]
 pub struct CommandArgs {
-    /// Pass standard input to the command (100 MiB at most)
+    /// Pass standard input to the command
     #[arg(short = 'i', long)]
     stdin: bool,
+    /// Give the command a terminal
+    #[arg(short, long)]
+    tty: bool,
     /// Set a variable; a name alone passes on its value here
     #[arg(short, long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
@@ -35,33 +37,48 @@ pub struct CommandArgs {
     #[arg(long, value_name = "DIR")]
     cwd: Option<String>,
     /// Stop the command after this long, with exit code 124: 90, 90s, 5m or 1h
-    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = seconds)]
-    timeout: u32,
-    /// How much output to keep, up to 160Mi
-    #[arg(long, value_name = "SIZE", default_value = "16Mi", value_parser = budget)]
-    output_budget: u64,
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    timeout: Option<u32>,
+    /// Drop the output past this much, up to 160Mi
+    #[arg(long, value_name = "SIZE", value_parser = budget)]
+    output_budget: Option<u64>,
     /// The program and its arguments; no shell reads them
     #[arg(required = true, last = true, value_name = "COMMAND")]
     argv: Vec<String>,
 }
 
-/// A command with its input read, so that bad input is refused before a sandbox is involved.
+/// Checked as far as it can be before a sandbox is involved.
 pub struct Command {
     args: CommandArgs,
     env: BTreeMap<String, String>,
-    stdin: Option<Bytes>,
 }
 
 impl CommandArgs {
-    pub fn prepare(self) -> Result<Command> {
+    pub fn prepare(mut self) -> Result<Command> {
         let env = self.env.iter().map(|word| variable(word)).collect::<Result<_>>()?;
-        let stdin = self.stdin.then(read_stdin).transpose()?;
-        Ok(Command { args: self, env, stdin })
+        // A terminal would echo piped input, and act on its control characters.
+        if self.tty && self.stdin && !io::stdin().is_terminal() {
+            note("warning: standard input is not a terminal, so the command gets none");
+            self.tty = false;
+        }
+        Ok(Command { args: self, env })
     }
 }
 
 impl Command {
-    /// Runs it, prints its output and returns its exit code.
+    pub fn request(&self, holder: &Holder) -> ExecRequest {
+        ExecRequest {
+            argv: Some(self.args.argv.clone()),
+            cwd: self.args.cwd.clone(),
+            envs: Some(self.env.clone()),
+            timeout_seconds: self.args.timeout.map(f64::from),
+            output_budget: self.args.output_budget,
+            terminal: self.args.tty.then(terminal_size),
+            ..ExecRequest::new(holder.clone())
+        }
+    }
+
+    /// Runs it, passes its output on as it comes, and returns its exit code.
     ///
     /// A signal cancels it, and a second one stops waiting for that; the result is then `None`.
     pub async fn run(
@@ -71,37 +88,77 @@ impl Command {
         holder: &Holder,
         interrupts: &mut Interrupts,
     ) -> Result<Option<u8>> {
-        let CommandArgs { argv, cwd, timeout, output_budget, .. } = self.args;
-        let request = ExecRequest {
-            argv: Some(argv),
-            cwd,
-            envs: Some(self.env),
-            stdin_b64: self.stdin,
-            timeout_seconds: Some(timeout.into()),
-            output_budget: Some(output_budget),
-            ..ExecRequest::new(holder.clone())
+        let request = self.request(holder);
+        let outcome = if self.args.stdin {
+            // With no id of ours, the command ends with the connection, however this process ends.
+            let request = ExecRequest { sandbox_id: Some(execution.sandbox_id.clone()), ..request };
+            let socket = interrupts.or(client.socket(&execution.run, &request)).await.transpose()?;
+            let Some(socket) = socket else { return Ok(None) };
+            let execution = Execution { command_id: socket.position.command_id.clone(), ..execution.clone() };
+            attend(converse(socket, self.args.tty), client, &execution, holder, interrupts).await
+        } else {
+            let mut stream = client.stream(execution, request);
+            attend(show(async || stream.next().await), client, execution, holder, interrupts).await
         };
-        let mut exec = pin!(client.exec(execution, request));
-        let mut reply = interrupts.or(with_progress("Running", &mut exec)).await;
-        if reply.is_none() {
-            let cancelled = async {
-                // Dropping a cancel is safe: the reply says that the command has ended.
-                tokio::select! {
-                    reply = exec => reply,
-                    never = keep_cancelling(client, execution, holder) => match never {},
-                }
-            };
-            reply = interrupts.or(with_progress("Cancelling", cancelled)).await;
+        match outcome {
+            Ok(ending) => Ok(ending.map(|ending| self.explain(&ending))),
+            Err(error) if is_closed_pipe(&error) => Ok(Some(0)),
+            Err(error) if error.downcast_ref::<client::Error>().is_some_and(|it| it.reason().is_none()) => {
+                Err(error.context("the command may have run"))
+            }
+            Err(error) => Err(error),
         }
-        let reply = match reply {
-            None => return Ok(None),
-            Some(Err(error)) if error.reason().is_none() => Err(error).context("the command may have run")?,
-            Some(reply) => reply?,
-        };
-        interrupts.or(write_output(reply.output.as_bytes())).await.transpose()?;
-        explain(&reply.ending, timeout, ByteSize(output_budget));
-        Ok(Some(reply.ending.exit_code.try_into().unwrap_or(u8::MAX)))
     }
+
+    /// Says what cut the command short, and gives its exit code.
+    fn explain(&self, ending: &Ending) -> u8 {
+        if let Some(budget) = self.args.output_budget.filter(|_| ending.truncated) {
+            note(format_args!("warning: output was truncated at {}", ByteSize(budget)));
+        }
+        let why = match ending.ended_by {
+            EndedBy::Exit if ending.exit_code == 0 => return 0,
+            EndedBy::Exit => String::new(),
+            EndedBy::Timeout => format!(": it timed out after {}s", self.args.timeout.unwrap_or_default()),
+            EndedBy::Cancel => ": it was cancelled".into(),
+            EndedBy::Oom => ": the sandbox ran out of memory".into(),
+        };
+        note(format_args!("command terminated with exit code {}{why}", ending.exit_code));
+        ending.exit_code.try_into().unwrap_or(u8::MAX)
+    }
+}
+
+async fn converse(Socket { input, mut output, .. }: Socket, is_terminal: bool) -> Result<Option<Ending>> {
+    let _raw = is_terminal.then(RawMode::enter).transpose()?;
+    // Input that is still on its way is of no use to a command that has ended.
+    tokio::select! {
+        ending = show(async || output.next().await) => ending,
+        Err(error) = forward(input, is_terminal) => Err(error),
+    }
+}
+
+/// Waits for `shown`, and cancels the command at a signal or when its output has nowhere to go.
+async fn attend(
+    shown: impl Future<Output = Result<Option<Ending>>>,
+    client: &Client,
+    execution: &Execution,
+    holder: &Holder,
+    interrupts: &mut Interrupts,
+) -> Result<Option<Ending>> {
+    let mut shown = pin!(shown);
+    if let Some(outcome) = interrupts.or(&mut shown).await {
+        if outcome.as_ref().is_err_and(|error| error.is::<io::Error>()) {
+            interrupts.or(client.cancel(execution, holder)).await;
+        }
+        return outcome;
+    }
+    let cancelled = async {
+        // Dropping a cancel is safe: the ending says that the command is gone.
+        tokio::select! {
+            outcome = shown => outcome,
+            never = keep_cancelling(client, execution, holder) => match never {},
+        }
+    };
+    interrupts.or(with_progress("Cancelling", cancelled)).await.unwrap_or(Ok(None))
 }
 
 /// A cancel can overtake its command, so one is not enough.
@@ -110,39 +167,6 @@ async fn keep_cancelling(client: &Client, execution: &Execution, holder: &Holder
         _ = client.cancel(execution, holder).await;
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
-}
-
-/// Writes off this thread, so that a slow reader does not stop a lease's renewal.
-async fn write_output(output: &[u8]) -> Result<()> {
-    let mut stdout = tokio::io::stdout();
-    match async { stdout.write_all(output).await.and(stdout.flush().await) }.await {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the command's output"),
-    }
-}
-
-fn explain(ending: &Ending, timeout: u32, budget: ByteSize) {
-    if ending.truncated {
-        note(format_args!("warning: output was truncated at {budget}; --output-budget keeps more"));
-    }
-    let why = match ending.ended_by {
-        EndedBy::Exit if ending.exit_code == 0 => return,
-        EndedBy::Exit => String::new(),
-        EndedBy::Timeout => format!(": it timed out after {timeout}s"),
-        EndedBy::Cancel => ": it was cancelled".into(),
-        EndedBy::Oom => ": the sandbox ran out of memory".into(),
-    };
-    note(format_args!("command terminated with exit code {}{why}", ending.exit_code));
-}
-
-fn read_stdin() -> Result<Bytes> {
-    if io::stdin().is_terminal() {
-        note("Reading the command's input; end it with Ctrl-D.");
-    }
-    let mut input = Vec::new();
-    io::stdin().take(MAX_STDIN as u64 + 1).read_to_end(&mut input).context("cannot read standard input")?;
-    ensure!(input.len() <= MAX_STDIN, "standard input is larger than {}", ByteSize(MAX_STDIN as u64));
-    Ok(input.into())
 }
 
 fn variable(word: &str) -> Result<(String, String)> {

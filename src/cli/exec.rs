@@ -4,43 +4,36 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{
-    command::CommandArgs, connect, interrupt::Interrupts, output::with_progress, selection::one_run,
-};
-use crate::{
-    client::Execution,
-    model::{CommandId, Holder, RunId, StartRequest},
-    settings::ClientArgs,
-};
+use super::{command::CommandArgs, interrupt::Interrupts, output::print, target::TargetArgs};
+use crate::model::CommandId;
 
 #[derive(clap::Args)]
 #[command(override_usage = "leasebox exec [OPTIONS] RUN -- COMMAND...")]
 pub struct Exec {
-    /// The run, or sandbox/RUN
-    #[arg(value_parser = one_run)]
-    run: RunId,
+    #[command(flatten)]
+    target: TargetArgs,
+    /// Leave the command running, and print its name for `logs` and `cancel`
+    #[arg(short, long, conflicts_with = "stdin")]
+    detach: bool,
+    /// The detached command's name [default: random digits]
+    #[arg(long, requires = "detach")]
+    name: Option<CommandId>,
     #[command(flatten)]
     command: CommandArgs,
-    #[command(flatten)]
-    connection: ClientArgs,
 }
 
 impl Exec {
     pub async fn perform(self) -> Result<ExitCode> {
-        let (run, client, command) = (self.run, connect(&self.connection)?, self.command.prepare()?);
-        let sandbox = client.sandbox(&run).await?;
-        let is_ready = sandbox.ready().is_some_and(|ready| ready.status == "True");
-        let holder = Holder { uid: sandbox.spec.uid.parse()?, owner: sandbox.spec.owner.parse()? };
-        let sandbox_id = match sandbox.status.and_then(|status| status.sandbox_id) {
-            Some(id) if is_ready => id,
-            _ => {
-                let request = StartRequest { holder: holder.clone(), workdir: sandbox.spec.workdir };
-                with_progress("Waiting for the sandbox", client.start(&run, &request)).await?.sandbox_id
-            }
-        };
-        let execution = Execution { run, sandbox_id, command_id: CommandId::random() };
+        let command = self.command.prepare()?;
+        let target = self.target.find().await?;
+        let execution = target.execution(self.name.unwrap_or_else(CommandId::random));
+        if self.detach {
+            let status = target.client.detach(&execution, command.request(&target.holder)).await?;
+            print(format!("{}\n", status.command_id))?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let mut interrupts = Interrupts::catch()?;
-        let code = command.run(&client, &execution, &holder, &mut interrupts).await?;
+        let code = command.run(&target.client, &execution, &target.holder, &mut interrupts).await?;
         Ok(interrupts.exit_code().or(code).map_or(ExitCode::FAILURE, ExitCode::from))
     }
 }

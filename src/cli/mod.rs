@@ -4,6 +4,7 @@ mod columns;
 mod command;
 mod delete;
 mod describe;
+mod detached;
 mod doctor;
 mod exec;
 mod get;
@@ -14,7 +15,9 @@ mod output;
 mod printer;
 mod run;
 mod selection;
+mod stdio;
 mod table;
+mod target;
 
 use std::process::ExitCode;
 
@@ -47,6 +50,12 @@ enum Verb {
     Describe(describe::Describe),
     /// Run a command in the sandbox of a live run
     Exec(exec::Exec),
+    /// List a run's detached commands
+    Ps(detached::Ps),
+    /// Print a detached command's output
+    Logs(detached::Logs),
+    /// Stop a command, and all that it started
+    Cancel(detached::Cancel),
     /// Remove a sandbox; a run that still holds its lease gets a new one
     Delete(delete::Delete),
     /// Check that `serve` would work with these settings, and say what to mend
@@ -100,6 +109,9 @@ impl Verb {
             Self::Run(run) => return run.perform().await,
             Self::Exec(exec) => return exec.perform().await,
             Self::Serve(args) => server::serve(args.resolve()?).await?,
+            Self::Ps(ps) => ps.perform().await?,
+            Self::Logs(logs) => logs.perform().await?,
+            Self::Cancel(cancel) => cancel.perform().await?,
             Self::Get(get) => get.perform().await?,
             Self::Describe(describe) => describe.perform().await?,
             Self::Delete(delete) => delete.perform().await?,

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
-use http::{Method, Request, StatusCode, header::CONTENT_TYPE};
+use http::{HeaderName, Method, Request, Response, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Error, Result, Transport};
+use super::{Error, ReplyBody, Result, Transport};
 use crate::model::MAX_OUTPUT_BUDGET;
 
 /// JSON spends at most six bytes on one of output.
 const MAX_REPLY: usize = 6 * MAX_OUTPUT_BUDGET as usize + (1 << 20);
 
 /// Long enough for a server to restart.
-const PATIENCE: ExponentialBuilder = ExponentialBuilder::new()
+pub const PATIENCE: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(50))
     .with_max_delay(Duration::from_secs(1))
     .with_total_delay(Some(Duration::from_secs(30)))
@@ -31,6 +31,7 @@ pub struct Call<'a> {
     transport: &'a dyn Transport,
     method: Method,
     path: String,
+    headers: Vec<(HeaderName, String)>,
     body: Bytes,
     deadline: Duration,
 }
@@ -38,12 +39,19 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     /// `path` is made of checked names, which need no escaping.
     pub fn new(transport: &'a dyn Transport, method: Method, path: String) -> Self {
-        Self { transport, method, path, body: Bytes::new(), deadline: Duration::from_secs(60) }
+        let headers = vec![(CONTENT_TYPE, "application/json".into())];
+        Self { transport, method, path, headers, body: Bytes::new(), deadline: Duration::from_secs(60) }
     }
 
     pub fn query(self, query: &impl Serialize) -> Self {
         let query = serde_urlencoded::to_string(query).expect("a query is a flat struct");
-        Self { path: format!("{}?{query}", self.path), ..self }
+        let separator = if self.path.contains('?') { '&' } else { '?' };
+        Self { path: format!("{}{separator}{query}", self.path), ..self }
+    }
+
+    pub fn header(mut self, name: HeaderName, value: &str) -> Self {
+        self.headers.push((name, value.into()));
+        self
     }
 
     pub fn body(self, body: &impl Serialize) -> Self {
@@ -56,25 +64,35 @@ impl<'a> Call<'a> {
     }
 
     pub async fn send<T: DeserializeOwned>(&self) -> Result<T> {
-        let reply = tokio::time::timeout(self.deadline, self.exchange()).await;
-        let (status, body) = reply.map_err(|_| Error::Silent(self.deadline))??;
-        let foreign = |_| Error::Foreign(status);
-        if status.is_success() {
-            serde_json::from_slice(&body).map_err(foreign)
-        } else {
-            Err(Error::Refused { status, problem: serde_json::from_slice(&body).map_err(foreign)? })
-        }
+        self.in_time(async { json(self.exchange().await?).await }).await
     }
 
-    async fn exchange(&self) -> Result<(StatusCode, Bytes)> {
+    /// A reply that is no refusal, with its body unread. Only its head has a deadline.
+    pub async fn open(&self) -> Result<Response<ReplyBody>> {
+        self.in_time(self.exchange()).await
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::time::timeout(self.deadline, work).await.map_err(|_| Error::Silent(self.deadline))?
+    }
+
+    async fn exchange(&self) -> Result<Response<ReplyBody>> {
         let request = Request::builder().method(&self.method).uri(&self.path);
-        let request = request.header(CONTENT_TYPE, "application/json").body(Full::new(self.body.clone()));
-        let response = self.transport.send(request.expect("the path is a URI")).await?;
-        let status = response.status();
-        match Limited::new(response.into_body(), MAX_REPLY).collect().await {
-            Ok(body) => Ok((status, body.to_bytes())),
-            Err(cause) if cause.is::<LengthLimitError>() => Err(Error::Foreign(status)),
-            Err(cause) => Err(Error::Dropped(cause)),
+        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = request.body(Full::new(self.body.clone())).expect("the path is a URI");
+        let response = self.transport.send(request).await?;
+        match response.status() {
+            status if status.as_u16() < 300 => Ok(response),
+            status => Err(Error::Refused { status, problem: json(response).await? }),
         }
+    }
+}
+
+async fn json<T: DeserializeOwned>(response: Response<ReplyBody>) -> Result<T> {
+    let foreign = Error::Foreign(response.status());
+    match Limited::new(response.into_body(), MAX_REPLY).collect().await {
+        Ok(body) => serde_json::from_slice(&body.to_bytes()).map_err(|_| foreign),
+        Err(cause) if cause.is::<LengthLimitError>() => Err(foreign),
+        Err(cause) => Err(Error::Dropped(cause)),
     }
 }

@@ -1,8 +1,11 @@
 //! A typed client of the HTTP API.
 
 mod call;
+mod commands;
 mod error;
 mod kubectl;
+mod socket;
+mod stream;
 mod transport;
 
 use std::time::Duration;
@@ -13,6 +16,8 @@ pub use error::{Cause, Error, Result};
 use http::Method;
 pub use kubectl::{Target, kubectl};
 use serde::de::DeserializeOwned;
+pub use socket::{Socket, SocketInput, SocketOutput};
+pub use stream::Stream;
 pub use transport::{ReplyBody, Transport, direct};
 
 use crate::model::{
@@ -83,11 +88,9 @@ impl Client {
 
     /// Runs a command at most once, and gets its result across dropped connections and restarts.
     pub async fn exec(&self, execution: &Execution, request: ExecRequest) -> Result<ExecReply> {
-        let Execution { run, sandbox_id, command_id } = execution.clone();
         let timeout = Duration::from_secs(request.timeout_seconds.unwrap_or(60.0) as u64);
-        let request = ExecRequest { sandbox_id: Some(sandbox_id), command_id: Some(command_id), ..request };
-        let call = self.call(Method::POST, format!("/v1/runs/{run}/exec")).body(&request).allowing(timeout);
-        drop(request);
+        let call = self.call(Method::POST, format!("/v1/runs/{}/exec", execution.run));
+        let call = call.body(&execution.pin(request)).allowing(timeout);
         patiently(|| call.send()).await
     }
 

@@ -107,8 +107,8 @@ fn run_passes_everything_through_and_leaves_nothing() {
     let mut cli = Cli::spawn(&server.setup, &args, |command| command.env("B", "here").stdin(Stdio::piped()));
     cli.process.stdin.take().unwrap().write_all("输入\n".as_bytes()).unwrap();
     let exit = cli.exit();
-    exit.says(7, &["exit code 7"]);
-    assert_eq!(exit.stdout, "输入\nx=y|here|/tmp|$(id) *|-i|");
+    exit.says(7, &["x=y|here|/tmp|$(id) *|-i|", "exit code 7"]);
+    assert_eq!(exit.stdout, "输入\n");
     assert_eq!(server.get("/v1/leases").ok()["items"][0]["status"], "failed");
     eventually("the container is gone", || server.containers().is_empty());
 }

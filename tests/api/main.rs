@@ -8,6 +8,7 @@ mod support;
 mod attached;
 mod capacity;
 mod cli;
+mod cli_streams;
 mod commands;
 mod compose;
 mod detached;
