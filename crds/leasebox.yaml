@@ -70,11 +70,39 @@ spec:
                 description: What a sandbox can reach.
                 nullable: true
                 properties:
+                  allow:
+                    description: The hosts and ports of the mode Allowlist.
+                    items:
+                      description: Leave to connect to one port.
+                      properties:
+                        allowPrivate:
+                          description: Lets the name resolve to a loopback, private or link-local address.
+                          type: boolean
+                        host:
+                          description: A name, `*.suffix` for every name below it, or an IP address.
+                          maxLength: 256
+                          pattern: ^((\*\.)?[A-Za-z0-9_.-]+|\[?[0-9A-Fa-f:.]+\]?)$
+                          type: string
+                        port:
+                          description: A TCP port.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - host
+                      - port
+                      type: object
+                    maxItems: 256
+                    type: array
                   mode:
                     default: None
-                    description: "None: loopback alone. Bridge: whatever the runtime's default network reaches."
+                    description: |-
+                      None: loopback alone. Allowlist: what `allow` names, through a proxy.
+                      Bridge: whatever the runtime's default network reaches.
                     enum:
                     - None
+                    - Allowlist
                     - Bridge
                     type: string
                 type: object
@@ -405,6 +433,66 @@ spec:
                   - type
                   type: object
                 type: array
+              egress:
+                description: >-
+                  With an allowlist, what it may reach and has tried to. Only the HTTP API
+                  reports it.
+                nullable: true
+                properties:
+                  allow:
+                    description: The rules that the sandbox was created with.
+                    items:
+                      description: Leave to connect to one port.
+                      properties:
+                        allowPrivate:
+                          description: Lets the name resolve to a loopback, private or link-local address.
+                          type: boolean
+                        host:
+                          description: A name, `*.suffix` for every name below it, or an IP address.
+                          maxLength: 256
+                          pattern: ^((\*\.)?[A-Za-z0-9_.-]+|\[?[0-9A-Fa-f:.]+\]?)$
+                          type: string
+                        port:
+                          description: A TCP port.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - host
+                      - port
+                      type: object
+                    type: array
+                  attempts:
+                    description: The latest destinations, oldest first.
+                    items:
+                      properties:
+                        count:
+                          description: How many had this outcome.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        destination:
+                          description: A host and port.
+                          type: string
+                        outcome:
+                          description: "`allowed`, `not_listed`, `private_address`, `name_mismatch` or `unreachable`."
+                          type: string
+                        time:
+                          description: When the last was made.
+                          format: date-time
+                          type: string
+                      required:
+                      - count
+                      - destination
+                      - outcome
+                      - time
+                      type: object
+                    type: array
+                required:
+                - allow
+                - attempts
+                type: object
               events:
                 description: The latest events, oldest first. A cluster gets them as Events.
                 items:
@@ -485,6 +573,7 @@ spec:
                 description: The network mode of its class.
                 enum:
                 - None
+                - Allowlist
                 - Bridge
                 - null
                 nullable: true

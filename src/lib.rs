@@ -18,6 +18,8 @@ pub mod client;
 #[cfg(feature = "controller")]
 pub mod cluster;
 #[cfg(feature = "controller")]
+pub mod egress;
+#[cfg(feature = "controller")]
 pub mod exec;
 #[cfg(feature = "controller")]
 pub mod files;

@@ -13,6 +13,7 @@ use tokio::{
 use crate::{
     api::{self, Services},
     cluster::Cluster,
+    egress::{Dialer, Egress, Guarded, SystemResolver, Upstreams},
     exec::{Commands, Gate},
     leases::Leases,
     model::{Check, Classes, Naming, Reason, Result, Timestamp},
@@ -59,7 +60,12 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
         wall_clock: Box::new(Timestamp::now),
     };
     let runs = stores.runs();
-    let reconciler = Reconciler::new(config, runs.clone(), runtime.clone());
+    let egress = Egress::new(Dialer {
+        resolver: Box::new(SystemResolver { fixed: settings.egress_hosts.clone() }),
+        upstreams: Upstreams::new(|name| std::env::var(name).ok()),
+    });
+    let guarded = Guarded { runtime: runtime.clone(), egress: egress.clone(), naming: naming.clone() };
+    let reconciler = Reconciler::new(config, runs.clone(), Arc::new(guarded));
     let join = |release| {
         Cluster::join(release, reconciler.clone(), runtime.clone(), classes.clone(), settings.production)
     };
@@ -84,6 +90,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
             max_containers,
         },
         gate,
+        egress,
     };
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

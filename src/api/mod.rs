@@ -30,6 +30,7 @@ use subtle::ConstantTimeEq;
 pub use self::listen::listen;
 use self::route::Route;
 use crate::{
+    egress::Egress,
     exec::{Commands, Gate},
     leases::Leases,
     model::{Error, Problem, Reason},
@@ -40,6 +41,7 @@ use crate::{
 pub struct Services {
     pub gate: Gate,
     pub commands: Commands,
+    pub egress: Arc<Egress>,
     pub leases: Leases,
     pub sandboxes: Sandboxes,
 }

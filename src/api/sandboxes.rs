@@ -39,11 +39,12 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn list(State(app): App) -> Json<List<Sandbox>> {
-    Json(List { items: app.sandboxes.reconciler.reports().await })
+    let sandboxes = app.sandboxes.reconciler.reports().await;
+    Json(List { items: sandboxes.into_iter().map(|sandbox| app.egress.report(sandbox)).collect() })
 }
 
 async fn get(State(app): App, Path(run): Path<RunId>) -> Result<Json<Sandbox>> {
-    app.sandboxes.get(&run).await.map(Json)
+    Ok(Json(app.egress.report(app.sandboxes.get(&run).await?)))
 }
 
 async fn start(

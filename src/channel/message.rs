@@ -35,6 +35,9 @@ pub enum Call {
     File(Box<super::FileCall>),
     /// Answered by a [`PortReply`](super::PortReply). After a success, data flows both ways.
     Connect { grant: Grant, port: u16 },
+    /// Answered by `()` when a command connects to the proxy. The controller claims the connection
+    /// with a `()` of its own, and then data flows both ways.
+    Accept,
 }
 
 pub type Reply<T> = Result<T, Refusal>;
@@ -50,6 +53,8 @@ pub struct Bounds {
     pub max_commands: usize,
     /// Output that it may hold for replays, over all commands.
     pub kept_bytes: u64,
+    /// Whether it offers commands a proxy.
+    pub proxy: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Reply;
 
+/// Open at once from one sandbox. Both ends hold to it.
+pub const MAX_EGRESS_CONNECTIONS: usize = 64;
+
 pub type PortReply = Reply<Result<(), PortFault>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

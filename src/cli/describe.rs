@@ -10,7 +10,7 @@ use super::{
     table::Table,
 };
 use crate::{
-    model::{Event, Resources, Sandbox},
+    model::{Attempts, EgressStatus, Event, Resources, Sandbox},
     settings::ClientArgs,
 };
 
@@ -70,7 +70,17 @@ fn describe(Sandbox { metadata, spec, status }: Sandbox) -> String {
     });
     Table::default().render(fields.map(|(name, value)| [name.into(), value]))
         + &section("Conditions", ["Type", "Status", "Reason", "Age", "Message"], conditions.collect())
+        + &status.egress.map(egress).unwrap_or_default()
         + &section("Events", ["Type", "Reason", "Age", "Message"], events.collect())
+}
+
+fn egress(EgressStatus { allow, attempts }: EgressStatus) -> String {
+    let rules = allow.iter().map(|rule| [rule.to_string()]);
+    let attempts = attempts.into_iter().map(|Attempts { destination, outcome, count, time }| {
+        [destination, outcome, count.to_string(), age(&time)]
+    });
+    section("Allowlist", ["Rule"], rules.collect())
+        + &section("Egress", ["Destination", "Outcome", "Count", "Age"], attempts.collect())
 }
 
 fn section<const N: usize>(title: &str, header: [&str; N], rows: Vec<[String; N]>) -> String {

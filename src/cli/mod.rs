@@ -2,6 +2,7 @@
 
 mod columns;
 mod command;
+mod cp;
 mod delete;
 mod describe;
 mod detached;
@@ -12,6 +13,7 @@ mod image;
 mod interrupt;
 mod object;
 mod output;
+mod port_forward;
 mod printer;
 mod run;
 mod selection;
@@ -56,6 +58,10 @@ enum Verb {
     Logs(detached::Logs),
     /// Stop a command, and all that it started
     Cancel(detached::Cancel),
+    /// Copy files and directories into a sandbox or out of it
+    Cp(cp::Cp),
+    /// Forward local ports to listeners in a sandbox
+    PortForward(port_forward::PortForward),
     /// Remove a sandbox; a run that still holds its lease gets a new one
     Delete(delete::Delete),
     /// Check that `serve` would work with these settings, and say what to mend
@@ -114,6 +120,8 @@ impl Verb {
             Self::Cancel(cancel) => cancel.perform().await?,
             Self::Get(get) => get.perform().await?,
             Self::Describe(describe) => describe.perform().await?,
+            Self::Cp(cp) => cp.perform().await?,
+            Self::PortForward(forward) => forward.perform().await?,
             Self::Delete(delete) => delete.perform().await?,
             Self::Doctor(args) => doctor::report(&server::diagnose(&args.resolve()?).await)?,
             Self::Health(args) => {

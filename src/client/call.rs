@@ -8,7 +8,7 @@ use http::{HeaderName, Method, Request, Response, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Error, ReplyBody, Result, Transport};
+use super::{Error, ReplyBody, RequestBody, Result, Transport};
 use crate::model::MAX_OUTPUT_BUDGET;
 
 /// JSON spends at most six bytes on one of output.
@@ -72,14 +72,23 @@ impl<'a> Call<'a> {
         self.in_time(self.exchange()).await
     }
 
+    /// With a body of any length, and so with no deadline.
+    pub async fn send_stream<T: DeserializeOwned>(&self, body: RequestBody) -> Result<T> {
+        json(self.exchange_with(body).await?).await
+    }
+
     async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::time::timeout(self.deadline, work).await.map_err(|_| Error::Silent(self.deadline))?
     }
 
     async fn exchange(&self) -> Result<Response<ReplyBody>> {
+        self.exchange_with(Full::new(self.body.clone()).map_err(Into::into).boxed_unsync()).await
+    }
+
+    async fn exchange_with(&self, body: RequestBody) -> Result<Response<ReplyBody>> {
         let request = Request::builder().method(&self.method).uri(&self.path);
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let request = request.body(Full::new(self.body.clone())).expect("the path is a URI");
+        let request = request.body(body).expect("the path is a URI");
         let response = self.transport.send(request).await?;
         match response.status() {
             status if status.as_u16() < 300 => Ok(response),

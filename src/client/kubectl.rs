@@ -3,12 +3,11 @@
 //! The Service's proxy would do without a Pod, but it keeps the `Authorization` header for itself.
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use http::{
     HeaderValue, Request, Response,
     header::{AUTHORIZATION, HOST},
 };
-use http_body_util::{BodyExt, Full};
+use http_body_util::BodyExt;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::{Pod, Secret, Service};
@@ -20,7 +19,7 @@ use kube::{
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::{Cause, Error, ReplyBody, Result, Transport};
+use super::{Cause, Error, ReplyBody, RequestBody, Result, Transport};
 
 const PORT: u16 = 8090;
 const CONTROLLERS: &str = "app.kubernetes.io/name=leasebox,app.kubernetes.io/component=controller";
@@ -44,7 +43,7 @@ pub fn kubectl(target: Target) -> Box<dyn Transport> {
 struct Forwarded {
     target: Target,
     release: OnceCell<Release>,
-    connections: Mutex<Vec<SendRequest<Full<Bytes>>>>,
+    connections: Mutex<Vec<SendRequest<RequestBody>>>,
 }
 
 struct Release {
@@ -95,7 +94,7 @@ impl Target {
 
 impl Release {
     /// One that is not ready can still say why, so it will do if there is no other.
-    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>, Cause> {
+    async fn connect(&self) -> Result<SendRequest<RequestBody>, Cause> {
         let fitness = |pod: &Pod| {
             let status = pod.status.as_ref()?.container_statuses.as_ref()?.first()?;
             Some((pod.metadata.deletion_timestamp.is_none(), status.ready))
@@ -112,7 +111,7 @@ impl Release {
 }
 
 impl Forwarded {
-    fn idle_connection(&self) -> Option<SendRequest<Full<Bytes>>> {
+    fn idle_connection(&self) -> Option<SendRequest<RequestBody>> {
         let mut connections = self.connections.lock();
         connections.retain(|it| !it.is_closed());
         let idle = connections.iter().position(SendRequest::is_ready)?;
@@ -122,7 +121,7 @@ impl Forwarded {
 
 #[async_trait]
 impl Transport for Forwarded {
-    async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<ReplyBody>> {
+    async fn send(&self, mut request: Request<RequestBody>) -> Result<Response<ReplyBody>> {
         let release = self.release.get_or_try_init(|| self.target.find()).await.map_err(Error::NoRelease)?;
         let mut connection = match self.idle_connection() {
             Some(connection) => connection,

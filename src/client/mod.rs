@@ -3,6 +3,7 @@
 mod call;
 mod commands;
 mod error;
+mod files;
 mod kubectl;
 mod socket;
 mod stream;
@@ -13,12 +14,13 @@ use std::time::Duration;
 use call::Call;
 pub use call::patiently;
 pub use error::{Cause, Error, Result};
+pub use files::{Download, Upload};
 use http::Method;
 pub use kubectl::{Target, kubectl};
 use serde::de::DeserializeOwned;
 pub use socket::{Socket, SocketInput, SocketOutput};
 pub use stream::Stream;
-pub use transport::{ReplyBody, Transport, direct};
+pub use transport::{ReplyBody, RequestBody, Transport, direct};
 
 use crate::model::{
     Cancelled, CommandId, DeleteQuery, Deleted, ExecReply, ExecRequest, Health, Holder, Lease, LeaseRequest,

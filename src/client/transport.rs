@@ -5,7 +5,7 @@ use std::{io, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, Uri, header::AUTHORIZATION, uri::Scheme};
-use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::{
     client::legacy::{
@@ -17,12 +17,13 @@ use hyper_util::{
 
 use super::{Cause, Error, Result};
 
+pub type RequestBody = UnsyncBoxBody<Bytes, Cause>;
 pub type ReplyBody = UnsyncBoxBody<Bytes, Cause>;
 
 /// Addresses and authenticates requests. Their URIs are paths of the API, such as `/v1/stats`.
 #[async_trait]
 pub trait Transport: Send + Sync {
-    async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<ReplyBody>>;
+    async fn send(&self, request: Request<RequestBody>) -> Result<Response<ReplyBody>>;
 }
 
 /// Kept-alive connections straight to `url`, through no proxy. Only https loads certificates.
@@ -46,7 +47,7 @@ pub fn direct(url: &Uri, token: Option<&str>) -> io::Result<Box<dyn Transport>> 
 }
 
 struct Direct<C> {
-    pool: Pool<C, Full<Bytes>>,
+    pool: Pool<C, RequestBody>,
     base: String,
     authorization: Option<HeaderValue>,
 }
@@ -64,7 +65,7 @@ impl<C: Connect + Clone + Send + Sync + 'static> Direct<C> {
 
 #[async_trait]
 impl<C: Connect + Clone + Send + Sync + 'static> Transport for Direct<C> {
-    async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<ReplyBody>> {
+    async fn send(&self, mut request: Request<RequestBody>) -> Result<Response<ReplyBody>> {
         let unreachable = |cause: Cause| Error::Unreachable { server: self.base.clone(), cause };
         let uri = Uri::try_from(format!("{}{}", self.base, request.uri()));
         *request.uri_mut() = uri.map_err(|error| unreachable(error.into()))?;

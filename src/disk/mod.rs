@@ -2,6 +2,8 @@
 
 mod draft;
 mod pack;
+#[cfg(test)]
+mod tests;
 mod unpack;
 
 use std::{io, os::fd::OwnedFd, path::Path};

@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ByteSize, ClassName, ClassStatus, Millicores, Placement, Reason, Result, SecretName, sha256_hex,
+    ByteSize, ClassName, ClassStatus, MAX_RULES, Millicores, Placement, Reason, Result, Rule, SecretName,
+    exec::require, sha256_hex,
 };
 
 /// A kind of sandbox that a lease can ask for. What is left out comes from the class `default`.
@@ -94,9 +95,14 @@ pub struct ResourcesSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NetworkSpec {
-    /// None: loopback alone. Bridge: whatever the runtime's default network reaches.
+    /// None: loopback alone. Allowlist: what `allow` names, through a proxy.
+    /// Bridge: whatever the runtime's default network reaches.
     #[serde(default)]
     pub mode: NetworkMode,
+    /// The hosts and ports of the mode Allowlist.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_RULES))]
+    pub allow: Vec<Rule>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -104,6 +110,8 @@ pub enum NetworkMode {
     #[default]
     #[serde(alias = "none")]
     None,
+    #[serde(alias = "allowlist")]
+    Allowlist,
     #[serde(alias = "bridge")]
     Bridge,
 }
@@ -219,6 +227,12 @@ impl Class {
             }
             Ok(())
         }
+        let NetworkSpec { mode, allow } = &self.network;
+        require(
+            allow.is_empty() || *mode == NetworkMode::Allowlist,
+            "network.allow needs network.mode: Allowlist",
+        )?;
+        require(allow.len() <= MAX_RULES, "network.allow holds 256 rules at most")?;
         let (has, least) = (self.resources, MIN_RESOURCES);
         at_least("resources.memory", has.memory, least.memory)?;
         at_least("resources.cpu", has.cpu, least.cpu)?;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use super::{Binding, Blueprint, Key, sha256_hex};
+use super::{Binding, Blueprint, Key, NetworkMode, Rule, sha256_hex};
 
 pub const HOME: &str = "/home/user";
 pub const SKILLS: &str = "/home/user/skills";
@@ -59,7 +59,7 @@ impl Naming {
         self.scope_labels().iter().all(|(name, value)| labels.get(name) == Some(value))
     }
 
-    pub fn labels(&self, Blueprint { key, binding, .. }: &Blueprint) -> BTreeMap<String, String> {
+    pub fn labels(&self, Blueprint { key, binding, class, .. }: &Blueprint) -> BTreeMap<String, String> {
         let own = [
             ("run_id", key.to_string()),
             ("uid", binding.uid_directory.clone()),
@@ -70,7 +70,18 @@ impl Naming {
             ("lifetime", binding.lifetime_seconds.to_string()),
             ("restarts", binding.restarts.to_string()),
         ];
-        own.into_iter().map(|(name, value)| (self.label(name), value)).chain(self.scope_labels()).collect()
+        let allow = (class.network.mode == NetworkMode::Allowlist)
+            .then(|| ("allow", serde_json::to_string(&class.network.allow).expect("rules are plain data")));
+        own.into_iter()
+            .chain(allow)
+            .map(|(name, value)| (self.label(name), value))
+            .chain(self.scope_labels())
+            .collect()
+    }
+
+    /// The allowlist that a container was created with, if it has one. What cannot be read allows nothing.
+    pub fn allowlist(&self, labels: &BTreeMap<String, String>) -> Option<Vec<Rule>> {
+        labels.get(&self.label("allow")).map(|rules| serde_json::from_str(rules).unwrap_or_default())
     }
 
     /// The key that a container's name gives it.

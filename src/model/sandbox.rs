@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ClassName, NetworkMode, Resources, RunId, Workdir};
+use super::{ClassName, EgressStatus, NetworkMode, Resources, RunId, Workdir};
 
 pub const READY: &str = "Ready";
 
@@ -81,6 +81,9 @@ pub struct SandboxStatus {
     /// The network mode of its class.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<NetworkMode>,
+    /// With an allowlist, what it may reach and has tried to. Only the HTTP API reports it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub egress: Option<EgressStatus>,
     /// The latest events, oldest first. A cluster gets them as Events.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,

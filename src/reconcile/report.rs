@@ -110,6 +110,7 @@ impl Journal {
             image: class.map(|class| class.image.clone()),
             limits: class.map(|class| class.resources),
             network: class.map(|class| class.network.mode),
+            egress: None,
             events: self.events.iter().cloned().collect(),
         });
         Some(sandbox)

@@ -12,7 +12,7 @@ use futures::stream::BoxStream;
 pub use self::link::{Channel, Link};
 use crate::{
     channel::Bounds,
-    model::{Blueprint, Check, Class, Container, Key, Result},
+    model::{Blueprint, Check, Class, Container, Key, NetworkMode, Result},
     workspace::Workspace,
 };
 
@@ -104,6 +104,7 @@ impl Common {
             grace_ms: self.grace.as_millis() as u64,
             max_commands: self.max_execs,
             kept_bytes: (class.resources.memory.0 / 8).min(128 << 20),
+            proxy: class.network.mode == NetworkMode::Allowlist,
         }
     }
 }

@@ -45,6 +45,9 @@ pub struct ServeArgs {
     /// Commands at once in one run [default: 8]
     #[arg(long, env = "SANDBOX_CONTAINER_MAX_EXECS", value_name = "N")]
     pub(super) max_execs: Option<Given>,
+    /// Fixed addresses for names on allowlists, in place of DNS
+    #[arg(long, env = "SANDBOX_EGRESS_HOSTS", value_name = "NAME=ADDRESS,…")]
+    pub(super) egress_hosts: Option<Given>,
 
     #[command(flatten)]
     pub(super) image: ImageArgs,

@@ -14,7 +14,7 @@ mod token;
 use std::{
     fs::File,
     io::{self, Read},
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -23,7 +23,7 @@ pub use args::{ImageArgs, ServeArgs};
 pub use client::ClientArgs;
 pub use cluster::{InCluster, PodSettings};
 
-use crate::model::Classes;
+use crate::model::{Classes, Host};
 
 /// The server's settings, checked. Paths are absolute and lexically normalised.
 ///
@@ -45,6 +45,7 @@ pub struct Settings {
     pub engine_socket: PathBuf,
     pub max_containers: usize,
     pub max_execs: usize,
+    pub egress_hosts: Vec<(Host, IpAddr)>,
     pub uid: u32,
     pub gid: u32,
     pub data_root: PathBuf,

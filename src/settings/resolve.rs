@@ -3,7 +3,7 @@
 use std::{
     env,
     io::{self, IsTerminal},
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
     time::Duration,
 };
@@ -18,7 +18,9 @@ use super::{
     given::{Given, at_least, boolean, host_path, one_of, path, read, text, within},
     token,
 };
-use crate::model::{Class, Classes, MIN_RESOURCES, NetworkMode, NetworkSpec, SandboxClassSpec, variable};
+use crate::model::{
+    Class, Classes, Host, MIN_RESOURCES, NetworkMode, NetworkSpec, SandboxClassSpec, variable,
+};
 
 const YEAR: u32 = 365 * 24 * 3600;
 
@@ -61,6 +63,7 @@ impl ServeArgs {
             engine_socket: self.image.engine_socket()?,
             max_containers: read(&self.max_containers, within(1..=1_000_000))?.unwrap_or(32),
             max_execs: read(&self.max_execs, within(1..=1024))?.unwrap_or(8),
+            egress_hosts: read(&self.egress_hosts, fixed_hosts)?.unwrap_or_default(),
             uid: read(&files.uid, ids())?.unwrap_or_else(|| own(geteuid().as_raw())),
             gid: read(&files.gid, ids())?.unwrap_or_else(|| own(getegid().as_raw())),
             data_root: read(&files.data_mount, path)?.unwrap_or_else(|| state_dir.join("data")),
@@ -114,7 +117,10 @@ impl ClassArgs {
         let lifetime = read(&self.max_lifetime_seconds, within(1..=YEAR))?;
         Ok(Class {
             image_digest: read(&self.image_digest, digest)?,
-            network: NetworkSpec { mode: read(&self.network, one_of(&modes))?.unwrap_or_default() },
+            network: NetworkSpec {
+                mode: read(&self.network, one_of(&modes))?.unwrap_or_default(),
+                allow: Vec::new(),
+            },
             max_lifetime_seconds: lifetime.unwrap_or(class.max_lifetime_seconds),
             runtime_class_name: read(&self.container_runtime, text)?,
             ..class
@@ -148,6 +154,15 @@ fn prefix(text: &str) -> Result<String> {
         "{text:?} is not up to 32 letters, digits or '-', starting with a letter"
     );
     Ok(text.to_ascii_lowercase())
+}
+
+fn fixed_hosts(text: &str) -> Result<Vec<(Host, IpAddr)>> {
+    let fixed = |pair: &str| {
+        let (name, address) = pair.split_once('=')?;
+        Some((name.trim().parse().ok()?, address.trim().parse().ok()?))
+    };
+    let pairs = text.split(',').filter(|pair| !pair.trim().is_empty());
+    pairs.map(|pair| fixed(pair).with_context(|| format!("{pair:?} is not NAME=ADDRESS"))).collect()
 }
 
 fn digest(text: &str) -> Result<String> {

@@ -18,6 +18,7 @@ mod oom;
 mod output;
 mod ports;
 mod program;
+mod proxy;
 mod stdio;
 mod sys;
 mod tree;
@@ -30,7 +31,9 @@ use tokio::{
     task::{LocalSet, spawn_local},
 };
 
-use self::{attachment::Attachment, commands::Commands, fence::Fence, keepers::Keepers, oom::OomCounter};
+use self::{
+    attachment::Attachment, commands::Commands, fence::Fence, keepers::Keepers, oom::OomCounter, proxy::Proxy,
+};
 use crate::channel::{self, Bounds, Broken, Call, FileId, Hello, Reader, Refusal, Reply, Writer};
 
 struct Supervisor {
@@ -38,6 +41,7 @@ struct Supervisor {
     commands: Commands,
     keepers: Keepers,
     oom: OomCounter,
+    proxy: Option<Proxy>,
     used: Cell<bool>,
 }
 
@@ -80,11 +84,13 @@ fn run(listens: bool) -> io::Result<()> {
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     LocalSet::new().block_on(&runtime, async {
+        let proxy = bounds.proxy.then(Proxy::start).transpose()?;
         let supervisor = Rc::new(Supervisor {
             fence: Fence::new(bounds),
             commands: Commands::new(bounds),
             keepers: Keepers::new()?,
             oom: OomCounter::open(),
+            proxy,
             used: Cell::new(false),
         });
         // The first to finish ends the process, so none needs to be cancel safe.
@@ -154,6 +160,10 @@ impl Supervisor {
                 self.take_up(grant);
                 ports::serve(&self.fence, port, writer, reader).await
             }
+            Call::Accept => match &self.proxy {
+                Some(proxy) => proxy.hand_over(&self.fence, writer, reader).await,
+                None => writer.last(&Reply::<()>::Err(Refusal::Unsupported)).await,
+            },
         }
     }
 

@@ -31,6 +31,11 @@ pub fn take_terminal(command: &mut Command) {
     unsafe { command.pre_exec(take) };
 }
 
+pub fn set_variable(name: &str, value: &str) {
+    // SAFETY: no other thread can touch the environment.
+    unsafe { std::env::set_var(name, value) }
+}
+
 /// Survives every catchable signal that a command sends, yet exits on the engine's TERM.
 /// Handlers, unlike ignored or blocked signals, are not inherited by commands.
 pub fn ignore_signals_from_inside() -> io::Result<()> {

@@ -27,6 +27,7 @@ pub struct Metrics {
     reconciles: Histogram,
     reconcile_errors: Family<Label, Counter>,
     removals: Family<Label, Counter>,
+    egress: Family<Label, Counter>,
     queue_depth: Gauge,
     sandboxes: Family<Label<String>, Gauge>,
     pooled: Family<Label<String>, Gauge>,
@@ -68,6 +69,7 @@ impl Metrics {
             ),
             reconcile_errors: add(r, "reconcile_errors", "Reads and steps that failed", Family::default()),
             removals: add(r, "sandbox_removals", "Containers removed", Family::default()),
+            egress: add(r, "egress_attempts", "Requests and tunnels out of sandboxes", Family::default()),
             queue_depth: add(r, "reconcile_queue_depth", "Keys with news not yet taken up", Gauge::default()),
             sandboxes: add(
                 r,
@@ -99,6 +101,10 @@ impl Metrics {
 
     pub fn removed(&self, reason: Removal) {
         self.removals.get_or_create(&[("reason", reason.code())]).inc();
+    }
+
+    pub fn egress(&self, outcome: &'static str) {
+        self.egress.get_or_create(&[("outcome", outcome)]).inc();
     }
 
     /// The OpenMetrics text.
