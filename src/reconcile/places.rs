@@ -37,7 +37,12 @@ impl Places {
     /// Asks for a place to create a container in. A run takes a pool's, and a waiting command also
     /// that of a sandbox that was started ahead.
     pub fn request(&mut self, key: &Key, for_command: bool) -> Answer {
-        if self.taken.contains_key(key) || self.taken.len() < self.capacity {
+        if self.is_leaving(key) {
+            return Answer::After(key.clone());
+        }
+        // A container that was only found may have held a place past the capacity.
+        self.taken.remove(key);
+        if self.taken.len() < self.capacity {
             self.waiting.remove(key);
             self.taken.insert(key.clone(), if for_command { Place::Used } else { Place::Ahead });
             return Answer::Granted;
@@ -81,19 +86,24 @@ impl Places {
 
     /// Counts a container that was found. Until its supervisor says otherwise, a run's was used.
     pub fn occupy(&mut self, key: &Key) {
+        self.waiting.remove(key);
         let found = if matches!(key, Key::Pool(..)) { Place::Ahead } else { Place::Used };
         self.taken.entry(key.clone()).or_insert(found);
     }
 
-    /// Gives up the key's place, if it has one, and names the key that gets it.
+    /// Gives up the key's place, if it has one, and names the key that should ask again.
     pub fn vacate(&mut self, key: &Key) -> Option<Key> {
-        let (next, place) = match self.taken.remove(key)? {
-            Place::Leaving { heir: Some(heir) } => (heir, Place::Used),
-            _ if self.taken.len() < self.capacity => (self.waiting.pop_first()?, Place::Ahead),
-            _ => return None,
+        let heir = match self.taken.remove(key)? {
+            Place::Leaving { heir } => heir.filter(|heir| !self.taken.contains_key(heir)),
+            _ => None,
+        };
+        let (next, place) = match heir {
+            _ if self.taken.len() >= self.capacity => return heir,
+            Some(heir) => (heir, Place::Used),
+            None => (self.waiting.pop_first()?, Place::Ahead),
         };
         self.waiting.remove(&next);
-        self.taken.entry(next.clone()).or_insert(place);
+        self.taken.insert(next.clone(), place);
         Some(next)
     }
 
