@@ -154,7 +154,9 @@ impl<L: Link> Worker<L> {
             }
             self.publish(&desire, action, trouble.as_ref());
             self.answer_at_rest(trouble);
-            let deadlines = [look_again, self.outage.until(), self.restart.until()];
+            // The pause before the next attempt to connect may have ended during this look.
+            let redial = matches!(self.tie(), Some(Tie::Failed(_))).then(Instant::now);
+            let deadlines = [look_again, self.outage.until().or(redial), self.restart.until()];
             return (desire, deadlines.into_iter().flatten().min());
         }
     }
