@@ -6,7 +6,7 @@
 //! rebuilds it all.
 
 mod pause;
-mod places;
+pub mod places;
 pub mod plan;
 mod pools;
 mod report;
