@@ -12,7 +12,7 @@ TEST_NEEDS := docker postgres pgbouncer podman runsc compose python-tools
 SHELL_SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -nIE '^.!.*[/ ](ba)?sh( |$$)' | sed -n 's/^\([^:]*\):1:.*/\1/p'))
 PYTHON_FILES = $(shell git ls-files '*.py')
 
-.PHONY: help demo test bench images test-images lint lint-rust lint-shell lint-python
+.PHONY: help demo test simulate chaos chaos-short bench images test-images lint lint-rust lint-shell lint-python
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,6 +26,17 @@ test: test-images ## Run the tests, after installing and starting what they need
 	scripts/ensure $(TEST_NEEDS)
 	cargo test --locked
 	cargo test --locked --test api -- --ignored --test-threads=1 engines::
+
+simulate: ## Run 100,000 seeds of the simulation
+	LEASEBOX_TEST_SEEDS=$(or $(LEASEBOX_TEST_SEEDS),100000) cargo test --locked --test sim seeds::
+
+chaos: ## Kill things around 1,000 runs, and count leaks, double executions and late writes (as root)
+	scripts/ensure docker postgres
+	scripts/busybox-image
+	cargo test --locked --test chaos -- --ignored --nocapture $(CHAOS_ARGS)
+
+chaos-short: ## The same for about a minute
+	LEASEBOX_TEST_RUNS=10 $(MAKE) chaos CHAOS_ARGS='--skip silent'
 
 bench: ## Measure leasebox beside its peers; ONLY="warm starts" picks groups
 	cargo build --locked --release
