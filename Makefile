@@ -3,7 +3,9 @@ SHELL := bash
 MAKEFLAGS += --no-builtin-rules
 
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
-RUFF := .tools/venv/bin/ruff
+VENV := $(CURDIR)/.tools/venv/bin
+RUFF := $(VENV)/ruff
+WITH_BINARY := LEASEBOX_TEST_BINARY=$(abspath $(TARGET_DIR))
 
 # Names from the table in scripts/ensure.
 TEST_NEEDS := docker postgres pgbouncer podman runsc compose python-tools
@@ -13,6 +15,7 @@ SHELL_SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -nIE '^.!.*[/ ](ba)
 PYTHON_FILES = $(shell git ls-files '*.py')
 
 .PHONY: help demo test simulate chaos chaos-short bench images test-images lint lint-rust lint-shell lint-python
+.PHONY: test-python bench-python python-sdk
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,6 +29,23 @@ test: test-images ## Run the tests, after installing and starting what they need
 	scripts/ensure $(TEST_NEEDS)
 	cargo test --locked
 	cargo test --locked --test api -- --ignored --test-threads=1 engines::
+	$(MAKE) test-python
+
+# It uses the binary and the images that `make test` has built.
+test-python: python-sdk
+	cd sdk/python && $(WITH_BINARY)/debug/leasebox $(VENV)/pytest -p no:cacheprovider
+
+# Tests and benchmarks get the SDK as users do: from its wheel.
+python-sdk:
+	scripts/ensure python-tools
+	rm -rf .tools/wheel
+	$(VENV)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir .tools/wheel sdk/python
+	$(VENV)/pip install --quiet --no-deps --force-reinstall .tools/wheel/*.whl
+
+bench-python: python-sdk ## Measure what the Python SDK adds to a command
+	scripts/sandbox-image
+	cargo build --locked --release
+	$(WITH_BINARY)/release/leasebox $(VENV)/python sdk/python/tests/overhead.py
 
 simulate: ## Run 100,000 seeds of the simulation
 	LEASEBOX_TEST_SEEDS=$(or $(LEASEBOX_TEST_SEEDS),100000) cargo test --locked --test sim seeds::
@@ -64,7 +84,8 @@ lint-shell:
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
 lint-python:
-	$(if $(PYTHON_FILES),scripts/ensure python-tools)
-	$(if $(PYTHON_FILES),$(RUFF) check --no-cache $(PYTHON_FILES))
-	$(if $(PYTHON_FILES),$(RUFF) format --no-cache --check $(PYTHON_FILES))
-	.tools/venv/bin/mypy --strict --cache-dir=/dev/null --scripts-are-modules --disable-error-code import-not-found benches/compare/*.py
+	scripts/ensure python-tools
+	$(RUFF) check --no-cache $(PYTHON_FILES)
+	$(RUFF) format --no-cache --check $(PYTHON_FILES)
+	$(VENV)/mypy --strict --cache-dir .tools/mypy sdk/python/src
+	$(VENV)/mypy --strict --cache-dir=/dev/null --scripts-are-modules --disable-error-code import-not-found benches/compare/*.py
