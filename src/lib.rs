@@ -26,6 +26,8 @@ pub mod files;
 #[cfg(feature = "controller")]
 pub mod leases;
 #[cfg(feature = "controller")]
+pub mod mcp;
+#[cfg(feature = "controller")]
 pub mod model;
 #[cfg(feature = "controller")]
 pub mod ports;

@@ -2,11 +2,9 @@
 
 use std::{
     collections::BTreeMap,
-    convert::Infallible,
     env,
     io::{self, IsTerminal},
     pin::pin,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -155,18 +153,10 @@ async fn attend(
         // Dropping a cancel is safe: the ending says that the command is gone.
         tokio::select! {
             outcome = shown => outcome,
-            never = keep_cancelling(client, execution, holder) => match never {},
+            never = client.keep_cancelling(execution, holder) => match never {},
         }
     };
     interrupts.or(with_progress("Cancelling", cancelled)).await.unwrap_or(Ok(None))
-}
-
-/// A cancel can overtake its command, so one is not enough.
-async fn keep_cancelling(client: &Client, execution: &Execution, holder: &Holder) -> Infallible {
-    loop {
-        _ = client.cancel(execution, holder).await;
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
 }
 
 fn variable(word: &str) -> Result<(String, String)> {

@@ -11,6 +11,8 @@ mod exec;
 mod get;
 mod image;
 mod interrupt;
+mod lease;
+mod mcp;
 mod object;
 mod output;
 mod port_forward;
@@ -68,6 +70,8 @@ enum Verb {
     Doctor(ServeArgs),
     /// Ask a server whether it could run a command now
     Health(ClientArgs),
+    /// Give a model a sandbox, as an MCP server on standard input and output
+    Mcp(mcp::Mcp),
     /// Manage the sandbox image
     #[command(subcommand)]
     Image(ImageVerb),
@@ -114,6 +118,7 @@ impl Verb {
         match self {
             Self::Run(run) => return run.perform().await,
             Self::Exec(exec) => return exec.perform().await,
+            Self::Mcp(mcp) => return mcp.perform().await,
             Self::Serve(args) => server::serve(args.resolve()?).await?,
             Self::Ps(ps) => ps.perform().await?,
             Self::Logs(logs) => logs.perform().await?,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
+use futures::FutureExt;
 use http::{HeaderName, Method, Request, Response, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use serde::{Serialize, de::DeserializeOwned};
@@ -99,7 +100,9 @@ impl<'a> Call<'a> {
 
 async fn json<T: DeserializeOwned>(response: Response<ReplyBody>) -> Result<T> {
     let foreign = Error::Foreign(response.status());
-    match Limited::new(response.into_body(), MAX_REPLY).collect().await {
+    // Unboxed, the compiler cannot prove a caller's future `Send`.
+    let body = FutureExt::boxed(Limited::new(response.into_body(), MAX_REPLY).collect());
+    match body.await {
         Ok(body) => serde_json::from_slice(&body.to_bytes()).map_err(|_| foreign),
         Err(cause) if cause.is::<LengthLimitError>() => Err(foreign),
         Err(cause) => Err(Error::Dropped(cause)),

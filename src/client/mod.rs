@@ -4,17 +4,19 @@ mod call;
 mod commands;
 mod error;
 mod files;
+mod held;
 mod kubectl;
 mod socket;
 mod stream;
 mod transport;
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
 use call::Call;
 pub use call::patiently;
 pub use error::{Cause, Error, Result};
 pub use files::{Download, Upload};
+pub use held::Held;
 use http::Method;
 pub use kubectl::{Target, kubectl};
 use serde::de::DeserializeOwned;
@@ -101,6 +103,14 @@ impl Client {
         let Execution { run, command_id, .. } = execution;
         let call = self.call(Method::POST, format!("/v1/runs/{run}/exec/{command_id}/cancel")).body(holder);
         call.send().await.map(|Cancelled { cancelled }| cancelled)
+    }
+
+    /// A cancel can overtake its command, so one is not enough.
+    pub async fn keep_cancelling(&self, execution: &Execution, holder: &Holder) -> Infallible {
+        loop {
+            _ = self.cancel(execution, holder).await;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
     }
 
     async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
