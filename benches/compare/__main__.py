@@ -5,9 +5,11 @@ from pathlib import Path
 
 import chart
 import commands
+import jobs
 import lifecycle
 import ours
 import scale
+import transfers
 from figures import HEADER
 
 GROUPS = {
@@ -19,6 +21,8 @@ GROUPS = {
         lifecycle.starts,
         lifecycle.head_start,
         lifecycle.releases,
+        transfers.transfers,
+        jobs.jobs,
         scale.crowd,
     ]
 }

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 import ours
 import peers
@@ -63,11 +64,12 @@ def variants(binary: str, database: ours.Postgres) -> Iterator[Row]:
         peers.swe_rex() as rex,
     ):
         run, rex_execute = server.lease(), partial(peers.swe_rex_execute, rex)
-        for work, fields, argv, output in [
+        cases: list[tuple[str, dict[str, Any], list[str], str]] = [
             ("A login shell's `command`: `echo`", {"command": "echo hi"}, ["bash", "-lc", "echo hi"], "hi\n"),
             ("A login shell's `command`: a pipeline", {"command": script}, ["bash", "-lc", script], "a\n"),
             ("`python`", {"command": source, "python": True}, ["python3", "-c", source], "499500\n"),
-        ]:
+        ]
+        for work, fields, argv, output in cases:
             expect((server.execute(run, **fields)["output"], rex_execute(argv)), (output, output))
             mine, theirs = race(300, partial(server.execute, run, **fields), partial(rex_execute, argv))
             yield faster(work, mine, "SWE-ReX", theirs, None)

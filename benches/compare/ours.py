@@ -36,7 +36,7 @@ class Postgres:
 
     def run(self, program: str, *arguments: str) -> None:
         user = NOBODY if os.geteuid() == 0 else None
-        command = [self.programs / program, *arguments]
+        command = [str(self.programs / program), *arguments]
         subprocess.run(command, check=True, user=user, cwd="/", stdout=subprocess.DEVNULL)
 
     def sql(self, text: str) -> None:
