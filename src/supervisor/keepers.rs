@@ -83,7 +83,8 @@ impl Keepers {
     /// Ends all that is left below `keeper`: TERM, then after `grace` KILL, until it is confirmed.
     pub async fn clear(&self, mut keeper: Keeper, grace: Duration) -> Reply<()> {
         let pid = keeper.pid;
-        tree::terminate(&tree::below(pid, |_| false));
+        // What misses its TERM gets the KILL.
+        tree::terminate(&tree::below(pid, |_| false).unwrap_or_default());
         match timeout(grace, keeper.emptied()).await {
             Ok(true) => {
                 self.give_back(keeper);

@@ -1,8 +1,11 @@
 //! Finds and signals processes by ancestry.
 
-use std::{collections::HashMap, fs, time::Duration};
+use std::{collections::HashMap, fs, io, time::Duration};
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, kill_process, kill_process_group},
+};
 use tokio::time::{sleep, timeout};
 
 use crate::channel::{Refusal, Reply};
@@ -23,10 +26,12 @@ pub struct Process {
 ///
 /// From PID 1, an empty answer is exact: each tree has a top that is our child, and that stays
 /// visible until we reap it, which cannot happen during this call.
-pub fn below(root: Pid, spared: impl Fn(Pid) -> bool) -> Vec<Process> {
+pub fn below(root: Pid, spared: impl Fn(Pid) -> bool) -> io::Result<Vec<Process>> {
     let mut children: HashMap<Pid, Vec<Process>> = HashMap::new();
-    for (parent, process) in fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read) {
-        children.entry(parent).or_default().push(process);
+    for entry in fs::read_dir("/proc")? {
+        if let Some((parent, process)) = read(&entry?)? {
+            children.entry(parent).or_default().push(process);
+        }
     }
     let is_spared = |it: &Process| spared(it.pid) || it.session.is_some_and(&spared);
     let (mut found, mut parents) = (Vec::new(), vec![root]);
@@ -36,12 +41,24 @@ pub fn below(root: Pid, spared: impl Fn(Pid) -> bool) -> Vec<Process> {
             found.push(child);
         }
     }
-    found
+    Ok(found)
 }
 
-fn read(entry: fs::DirEntry) -> Option<(Pid, Process)> {
-    let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-    let stat = fs::read(entry.path().join("stat")).ok()?;
+/// Only a process that has gone may be passed over. A command can take away our descriptors, and
+/// must not become invisible by it.
+fn read(entry: &fs::DirEntry) -> io::Result<Option<(Pid, Process)>> {
+    let Some(pid) = entry.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?)) else {
+        return Ok(None);
+    };
+    match fs::read(entry.path().join("stat")) {
+        Ok(stat) => Ok(parse(pid, &stat)),
+        Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::SRCH)) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The process and its parent.
+fn parse(pid: Pid, stat: &[u8]) -> Option<(Pid, Process)> {
     // The name before these fields is the process's own choice, and may hold any byte.
     let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
     let mut ids = fields.split_whitespace().skip(1).map(|id| id.parse().ok().filter(|id| *id > 0));
@@ -76,12 +93,18 @@ fn kill_all() {
 /// Kills everything but the trees that are `spared`, and confirms that it is gone.
 pub async fn sweep(spared: impl Fn(Pid) -> bool) -> Reply<()> {
     let until_none_is_left = async {
-        while let left @ [_, ..] = below(Pid::INIT, &spared).as_slice() {
+        while let left @ [_, ..] = below(Pid::INIT, &spared)?.as_slice() {
             kill(left);
             sleep(KILL_INTERVAL).await;
         }
+        io::Result::Ok(())
     };
-    timeout(KILL_PATIENCE, until_none_is_left).await.map_err(|_| Refusal::KillUnconfirmed)
+    if let Ok(Ok(())) = timeout(KILL_PATIENCE, until_none_is_left).await {
+        return Ok(());
+    }
+    // The sandbox is lost, and no controller may be there to remove it.
+    kill_all();
+    Err(Refusal::KillUnconfirmed)
 }
 
 pub async fn end_all() -> Reply<()> {
