@@ -8,7 +8,8 @@ use super::{Broken, Call, Reader, Reply, Writer, stream::Source};
 
 /// What one stream may have in flight.
 const STREAM_WINDOW: u32 = 1 << 20;
-const MAX_STREAMS: u32 = 256;
+/// More than a supervisor's limits on commands, readers, transfers and connections add up to.
+const MAX_STREAMS: u32 = 1024;
 /// Room for every stream at once, so that stalled ones cannot hold up the others.
 const CONNECTION_WINDOW: u32 = STREAM_WINDOW * MAX_STREAMS;
 const MAX_FRAME: u32 = 256 << 10;

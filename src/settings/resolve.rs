@@ -62,7 +62,7 @@ impl ServeArgs {
             cluster: self.cluster.resolve()?,
             engine_socket: self.image.engine_socket()?,
             max_containers: read(&self.max_containers, within(1..=1_000_000))?.unwrap_or(32),
-            max_execs: read(&self.max_execs, within(1..=1024))?.unwrap_or(8),
+            max_execs: read(&self.max_execs, within(1..=256))?.unwrap_or(8),
             egress_hosts: read(&self.egress_hosts, fixed_hosts)?.unwrap_or_default(),
             uid: read(&files.uid, ids())?.unwrap_or_else(|| own(geteuid().as_raw())),
             gid: read(&files.gid, ids())?.unwrap_or_else(|| own(getegid().as_raw())),

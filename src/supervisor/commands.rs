@@ -18,7 +18,7 @@ use crate::channel::{Bounds, Control, Delivery, EndedBy, Exec, Exit, Refusal, Re
 
 const MAX_RESULTS: usize = 1024;
 const MAX_EXPIRED_IDS: usize = 900_000;
-/// Streams and logs that may be open beside one for each command that may run.
+/// Streams, logs and joining calls that may be open beside one for each command that may run.
 const SPARE_SEATS: usize = 32;
 /// More than the buffers between here and a client hold, which a dropped connection loses.
 const STREAM_TAIL: u64 = 16 << 20;
@@ -76,13 +76,15 @@ impl Commands {
         }
         let commands = &supervisor.commands;
         let Exec { delivery, offset, stdin, .. } = exec;
-        let seat = (delivery == Delivery::Stream).then(|| commands.seat()).transpose()?;
+        let mut table = commands.table.borrow_mut();
+        // Seats keep the channel's streams from running out, which would hold up grants and cancels.
+        let lingers = delivery == Delivery::Stream || table.running.contains_key(&exec.id);
+        let seat = lingers.then(|| commands.seat()).transpose()?;
         let attach = |command: &Rc<Command>| {
             let (follower, until) =
                 (command.output.follow(offset)?, (delivery == Delivery::Detached).then_some(0));
             Ok(Attachment { command: command.clone(), follower, stdin, until, _seat: seat })
         };
-        let mut table = commands.table.borrow_mut();
         if let Some(known) = table.find(&exec.id)? {
             if exec.fingerprint.is_none() || known.fingerprint != exec.fingerprint {
                 return Err(Refusal::IdInUse);
