@@ -1,7 +1,6 @@
 //! Bounds the memory that large requests and replies hold at once. Small ones need no allowance.
 //!
-//! Each takes all that it may need in one step, and input and output have separate pools, so
-//! nobody waits for memory while holding what another waits for.
+//! Input and output have separate pools, so that uploads cannot keep results from coming back.
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 

@@ -14,28 +14,36 @@ use tokio::{sync::mpsc, time::timeout};
 use super::allowance::{Held, OUTPUT};
 use crate::{
     exec::Running,
-    model::{Ending, ExecReply, Progress, Result},
+    model::{Ending, ExecReply, Progress, Reason, Result},
 };
 
 /// Output up to this size needs no allowance, and is sent in one piece.
 const PIECE: usize = 256 << 10;
+const INSTALMENT: usize = 1 << 20;
+/// Short, as the wait holds the command back while its timeout runs.
+const ALLOWANCE_PATIENCE: Duration = Duration::from_millis(500);
 /// A reader that takes nothing for this long loses the reply, and frees its memory.
 const STALL: Duration = Duration::from_secs(20);
 
 pub struct Collected {
     output: Vec<u8>,
     pub ending: Ending,
-    held: Option<Held>,
+    held: Vec<Held>,
 }
 
-/// Waiting for an allowance holds the command back, as any slow reader would.
+/// The allowance grows with the output, so a command pays for what it writes and not for its budget.
 pub async fn collect(mut running: Running, budget: u64) -> Result<Collected> {
-    let (mut output, mut held) = (Vec::new(), None);
+    let (mut output, mut held) = (Vec::new(), Vec::new());
+    let busy = |_| {
+        Reason::ControllerBusy.error("the command started, but the controller has no room for its output now")
+    };
     loop {
         match running.next().await? {
             Progress::Output(_, bytes) => {
-                if output.len() + bytes.len() > PIECE && held.is_none() {
-                    held = Some(OUTPUT.take(budget).await);
+                while output.len() + bytes.len() > PIECE + held.len() * INSTALMENT {
+                    held.push(
+                        timeout(ALLOWANCE_PATIENCE, OUTPUT.take(INSTALMENT as u64)).await.map_err(busy)?,
+                    );
                     // Address space, until it is written to.
                     output.reserve_exact(budget as usize - output.len());
                 }
@@ -54,7 +62,7 @@ pub async fn collect(mut running: Running, budget: u64) -> Result<Collected> {
 
 impl IntoResponse for Collected {
     fn into_response(self) -> Response {
-        if self.held.is_none() {
+        if self.held.is_empty() {
             let output = String::from_utf8_lossy(&self.output).into_owned();
             return Json(ExecReply { output, ending: self.ending }).into_response();
         }
@@ -121,7 +129,7 @@ mod tests {
                 duration_ms: 1,
                 sandbox_id: "s".into(),
             };
-            let collected = Collected { output, ending, held: None };
+            let collected = Collected { output, ending, held: Vec::new() };
 
             let reply: ExecReply =
                 serde_json::from_slice(&collected.pieces().collect::<Vec<_>>().concat()).unwrap();
