@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::join_all;
+use futures::{FutureExt, future::join_all};
 use tokio::time::timeout;
 
 use crate::{
-    model::{Classes, Key, Lease, LeaseRequest, Reason, ReleaseQuery, Result, RunId},
+    model::{Classes, Key, Lease, LeaseRequest, Reason, ReleaseQuery, Result, Run, RunId},
     reconcile::Reconciler,
     store::{Own, Runs},
     workspace::Workspace,
@@ -27,36 +27,52 @@ pub struct Leases {
 
 impl Leases {
     pub async fn take(&self, id: &RunId, request: &LeaseRequest) -> Result<Lease> {
-        let own = self.own()?;
+        self.own()?;
         request.ttl()?;
         // Only a new run is held to these: a renewal must not fail for what has changed since.
-        if (request.class.is_some() || request.workdir.is_some()) && self.is_new(id).await? {
-            request.class.as_ref().map(|class| self.classes.get(class)).transpose()?;
-            request
-                .workdir
-                .as_ref()
-                .map(|it| self.workspace.workdir(&request.uid.directory(), it))
-                .transpose()?;
-        }
-        let run = match own.take(id, request).await {
+        let is_new = (request.class.is_some() || request.workdir.is_some()) && self.is_new(id).await?;
+        let (user, workdir) = (request.uid.directory(), request.workdir.as_ref().filter(|_| is_new));
+        request.class.as_ref().filter(|_| is_new).map(|class| self.classes.get(class)).transpose()?;
+        workdir.map(|workdir| self.workspace.vet(&user, workdir)).transpose()?;
+
+        let take = || {
+            let (id, request) = (id.clone(), request.clone());
+            self.write(Key::Run(id.clone()), |own| async move { own.take(&id, &request).await })
+        };
+        let run = match take().await {
             // Cleanup takes a moment, which is better spent here than in the caller's retry loop.
             Err(error) if error.reason == Reason::CleanupPending => {
-                let blockers: Vec<_> = own.blockers(id, request).await?.into_iter().map(Key::Run).collect();
+                let blockers: Vec<_> =
+                    self.own()?.blockers(id, request).await?.into_iter().map(Key::Run).collect();
                 let _ =
                     timeout(PATIENCE, join_all(blockers.iter().map(|key| self.reconciler.settle(key)))).await;
-                own.take(id, request).await
+                take().await
             }
             taken => taken,
         }?;
-        self.reconciler.wake(&Key::Run(id.clone()));
+        workdir.map(|workdir| self.workspace.workdir(&user, workdir)).transpose()?;
         Ok(run.into())
     }
 
     /// Ends the run, and returns once its processes are stopped. Its container goes just after.
     pub async fn release(&self, id: &RunId, query: &ReleaseQuery) -> Result<Lease> {
-        let run = self.own()?.release(id, &query.holder(), query.status()?).await?;
-        let _ = timeout(PATIENCE, self.reconciler.fence(&Key::Run(id.clone()))).await;
+        let (key, id, holder, status) =
+            (Key::Run(id.clone()), id.clone(), query.holder(), query.status()?.to_owned());
+        let run =
+            self.write(key.clone(), |own| async move { own.release(&id, &holder, &status).await }).await?;
+        let _ = timeout(PATIENCE, self.reconciler.fence(&key)).await;
         Ok(run.into())
+    }
+
+    /// Writes and then wakes the loop, in a task of its own: a commit goes through even if its
+    /// caller hangs up, or its answer is lost.
+    async fn write<Write>(&self, key: Key, write: impl FnOnce(Own) -> Write) -> Result<Run>
+    where
+        Write: Future<Output = Result<Run>> + Send + 'static,
+    {
+        let (written, reconciler) = (write(self.own()?.clone()), self.reconciler.clone());
+        let task = tokio::spawn(written.inspect(move |_| reconciler.wake(&key)));
+        task.await.unwrap_or_else(|_| Err(Reason::Internal.error("the write was interrupted")))
     }
 
     pub async fn get(&self, id: &RunId) -> Result<Lease> {

@@ -54,6 +54,14 @@ impl Workspace {
         })
     }
 
+    /// Fails if the workdir is unsafe, and creates nothing.
+    pub fn vet(&self, uid_directory: &str, workdir: &Workdir) -> Result<()> {
+        match (Self { creates_workdirs: false, ..self.clone() }).workdir(uid_directory, workdir) {
+            Err(error) if error.reason != Reason::WorkdirMissing => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// The user's skills, if there are any.
     pub fn skills(&self, uid_directory: &str) -> Result<Option<Checked>> {
         match walk(&self.skill_root, uid_directory.into(), None) {
