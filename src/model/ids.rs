@@ -121,6 +121,11 @@ fn is_text(text: &str, longest: usize) -> bool {
 }
 
 impl Uid {
+    /// One that no request or row can name, so that no user's skills are mounted for it.
+    pub fn nobody() -> Self {
+        Self("\0".into())
+    }
+
     /// The name of this user's directories, and the value of the `uid` label.
     pub fn directory(&self) -> String {
         if is_name(self, usize::MAX, "_-") {

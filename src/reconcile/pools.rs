@@ -7,7 +7,7 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::{Reconciler, plan::Want};
 use crate::{
-    model::{Blueprint, Class, ClassName, Container, Holder, Key, Term},
+    model::{Blueprint, Class, ClassName, Container, Holder, Key, Term, Uid},
     runtime::Link,
 };
 
@@ -18,10 +18,7 @@ const TERM: Duration = Duration::from_secs(60);
 
 /// The class's revision stands in for an owner, so a change to the class replaces the pool.
 pub fn holder(class: &Class) -> Holder {
-    Holder {
-        uid: "pool".parse().expect("a valid uid"),
-        owner: class.revision().parse().expect("a valid owner"),
-    }
+    Holder { uid: Uid::nobody(), owner: class.revision().parse().expect("a valid owner") }
 }
 
 pub fn want(class: &Class) -> Want {

@@ -35,14 +35,20 @@ fn warm(server: &Server) -> Run {
 
 #[test]
 fn a_pooled_sandbox_serves_one_run_once_under_its_classs_rules() {
-    let server = pooled("{pool: {size: 2}}").start();
+    let setup = pooled("{pool: {size: 2}}");
+    fs::create_dir_all(setup.state().join("skills/pool/mine")).unwrap();
+    let server = setup.start();
     let before = pool(&server, 2);
 
     let runs: Vec<_> = (0..4).map(|_| server.run()).collect();
     let uses: Vec<_> = (runs.iter().cloned())
         .map(|run| {
             background(move || {
-                (run.lease(json!({"class": "warm"})).ok(), run.sh("ls -A ~ /sys/class/net; touch ~/mine")).1
+                (
+                    run.lease(json!({"class": "warm"})).ok(),
+                    run.sh("ls -AR ~; ls /sys/class/net; touch ~/mine"),
+                )
+                    .1
             })
         })
         .collect();
