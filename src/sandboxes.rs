@@ -41,7 +41,13 @@ impl Sandboxes {
     }
 
     pub async fn delete_of_run(&self, id: &RunId, query: &DeleteQuery) -> Result<Deleted> {
-        let Some(container) = self.runtime.observe(&Key::Run(id.clone())).await? else {
+        let key = Key::Run(id.clone());
+        let mut found = self.runtime.observe(&key).await?;
+        // One may be on its way. If the loop cannot say, it is creating none.
+        if found.is_none() && self.reconciler.settle(&key).await.is_ok() {
+            found = self.runtime.observe(&key).await?;
+        }
+        let Some(container) = found else {
             return Ok(kept(NotDeleted::NotFound));
         };
         let label = |name| container.labels.get(&self.naming.label(name));

@@ -104,7 +104,7 @@ impl Commands {
             offset: command.offset,
             stdin,
             terminal: command.terminal,
-            cancelled: place.is_some_and(|place| place.leave_cancelled()),
+            cancelled: place.is_some_and(|mut place| place.leave()),
         }));
         let caller = access.session.link.caller();
         let (writer, reader) = match stdin {
@@ -121,11 +121,13 @@ impl Commands {
     /// True once the command was stopped and no process of it is left.
     pub async fn cancel(&self, run: &RunId, id: &CommandId, holder: &Holder) -> Result<bool> {
         let was_waiting = self.waiting.cancel(run, id, holder);
-        let stopped = match self.gate.of_holder(&Key::Run(run.clone()), holder).await? {
-            Some(access) => access.ask(&Call::Cancel { id: id.to_string() }).await?,
-            None => false,
-        };
-        Ok(was_waiting || stopped)
+        let key = Key::Run(run.clone());
+        // The request that waited may be a retry, of a command that still runs where we cannot yet reach.
+        let is_out_of_touch = self.gate.reconciler.is_out_of_touch(&key);
+        match self.gate.of_holder(&key, holder).await? {
+            Some(access) => Ok(access.ask(&Call::Cancel { id: id.to_string() }).await? || was_waiting),
+            None => Ok(was_waiting && !is_out_of_touch),
+        }
     }
 }
 

@@ -1,55 +1,62 @@
 //! Commands that have not reached their sandbox yet, so that a cancel can still find them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use parking_lot::Mutex;
 
 use crate::model::{CommandId, Holder, RunId};
+
+const MAX_CANCELLED: usize = 1024;
+
+type Name = (CommandId, RunId, Holder);
 
 #[derive(Default)]
 pub struct Waiting(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
-    entries: HashMap<u64, Entry>,
-    issued: u64,
-}
-
-struct Entry {
-    command: (RunId, CommandId, Holder),
-    cancelled: bool,
+    /// How many requests wait with each command.
+    requests: HashMap<Name, usize>,
+    /// These outlast their requests, which may be dropped and sent again.
+    cancelled: VecDeque<Name>,
 }
 
 /// Leaves when it is dropped.
-pub struct Place<'a>(&'a Waiting, u64);
+pub struct Place<'a>(&'a Waiting, Option<Name>);
 
 impl Waiting {
     pub fn enter(&self, run: &RunId, id: &CommandId, holder: &Holder) -> Place<'_> {
-        let table = &mut *self.0.lock();
-        table.issued += 1;
-        let command = (run.clone(), id.clone(), holder.clone());
-        table.entries.insert(table.issued, Entry { command, cancelled: false });
-        Place(self, table.issued)
+        let name = (id.clone(), run.clone(), holder.clone());
+        *self.0.lock().requests.entry(name.clone()).or_default() += 1;
+        Place(self, Some(name))
     }
 
-    /// Says whether a request for the command was waiting. If so, it will not run it.
+    /// Says whether a request for the command was waiting. If so, neither it nor a retry runs it.
     pub fn cancel(&self, run: &RunId, id: &CommandId, holder: &Holder) -> bool {
-        let command = (run.clone(), id.clone(), holder.clone());
-        let mut table = self.0.lock();
-        let entries = table.entries.values_mut().filter(|entry| entry.command == command);
-        entries.map(|entry| entry.cancelled = true).count() > 0
+        let (name, mut table) = ((id.clone(), run.clone(), holder.clone()), self.0.lock());
+        let was_waiting = table.requests.contains_key(&name);
+        if was_waiting && !table.cancelled.contains(&name) {
+            table.cancelled.push_front(name);
+            table.cancelled.truncate(MAX_CANCELLED);
+        }
+        was_waiting
     }
 }
 
 impl Place<'_> {
-    /// Leaves, and says whether the command was cancelled while it waited.
-    pub fn leave_cancelled(self) -> bool {
-        self.0.0.lock().entries.remove(&self.1).is_some_and(|entry| entry.cancelled)
+    /// Leaves, and says whether the command was cancelled before that.
+    pub fn leave(&mut self) -> bool {
+        let (Some(name), mut table) = (self.1.take(), self.0.0.lock()) else { return false };
+        let was_cancelled = table.cancelled.contains(&name);
+        if let Some(others @ 1..) = table.requests.remove(&name).map(|count| count - 1) {
+            table.requests.insert(name, others);
+        }
+        was_cancelled
     }
 }
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        self.0.0.lock().entries.remove(&self.1);
+        self.leave();
     }
 }

@@ -48,7 +48,7 @@ pub enum Chore {
 }
 
 /// Who a request says it comes from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Holder {
     pub uid: Uid,
     pub owner: Owner,

@@ -173,6 +173,11 @@ impl<L: Link> Reconciler<L> {
         self.view(key, |view| view.session.clone()).filter(|session| !session.link.is_closed())
     }
 
+    /// Whether the key may have commands running that no session reaches.
+    pub fn is_out_of_touch(&self, key: &Key) -> bool {
+        self.view(key, |view| Some(view.is_out_of_touch)).unwrap_or(!self.counted.initialized())
+    }
+
     /// How the container died, if it is the latest of its key to have.
     pub fn death(&self, key: &Key, container_id: &str) -> Option<Death> {
         self.view(key, |view| view.death.clone()).filter(|(id, _)| id == container_id).map(|(_, death)| death)

@@ -131,6 +131,8 @@ impl<L> Default for Inbox<L> {
 pub struct View<L> {
     pub session: Option<Arc<Session<L>>>,
     pub sandbox: Option<Sandbox>,
+    /// There is no session, and yet a container from before may be running commands.
+    pub is_out_of_touch: bool,
     /// The latest container to die, by id.
     pub death: Option<(String, Death)>,
 }

@@ -21,6 +21,7 @@ mod guarantees;
 mod hardening;
 mod health;
 mod http;
+mod interference;
 mod leases;
 mod mounts;
 mod pools;

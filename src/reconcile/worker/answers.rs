@@ -106,6 +106,13 @@ impl<L: Link> Worker<L> {
             state,
         };
         let sandbox = self.journal.report(self.shared.config.wall_clock.as_ref(), facts);
-        self.slot.view.send_replace(Some(View { session, sandbox, death: self.death.clone() }));
+        let was_there = self.subject.as_ref().map_or(!self.is_current, |it| it.starting_since.is_none());
+        let is_out_of_touch = session.is_none() && was_there;
+        self.slot.view.send_replace(Some(View {
+            session,
+            is_out_of_touch,
+            sandbox,
+            death: self.death.clone(),
+        }));
     }
 }
