@@ -49,8 +49,10 @@ fn a_terminal_has_a_size_keys_and_job_control() {
     for (class, argv) in [("default", &["bash", "--norc"][..]), ("busybox", &["sh"])] {
         let run = service.leased(json!({"class": class}));
         let mut shell = shell(&run, argv);
-        shell.write("stty size </dev/tty >&2; echo $TERM\r");
-        shell.shows("24 80\r\nxterm-256color\r\n");
+        shell.write("stty size </dev/tty >&2; echo $TERM; PS1=again$?\r");
+        // Until the prompt, readline may be writing back the size that it has just read.
+        let shown = shell.shows("again0");
+        assert!(shown.contains("24 80\r\nxterm-256color\r\n"), "{shown:?}");
         shell.resize(50, 132);
         shell.write("stty size\r");
         shell.shows("50 132");

@@ -111,11 +111,13 @@ pub struct Socket(pub WebSocket<TcpStream>);
 
 impl Frames for Socket {
     fn frame(&mut self) -> Frame {
-        loop {
+        // The server pings after each 15 s of silence.
+        for _ in 0..3 {
             if let Message::Binary(bytes) = self.0.read().expect("a message") {
                 return Frame::read(&bytes[..]);
             }
         }
+        Frame::Problem(json!("no frame for 45 s"))
     }
 }
 
@@ -175,7 +177,7 @@ impl Run {
         let token = self.api.token.as_deref().unwrap_or_default();
         request.headers_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
         let connection = TcpStream::connect(address).unwrap();
-        connection.set_read_timeout(Some(Duration::from_secs(14))).unwrap();
+        connection.set_read_timeout(Some(Duration::from_secs(45))).unwrap();
         let (mut socket, _) = tungstenite::client(request, connection).expect("the upgrade is accepted");
         socket.send(Message::text(self.body(fields).to_string())).unwrap();
         Socket(socket)
