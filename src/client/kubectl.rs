@@ -125,10 +125,10 @@ impl Transport for Forwarded {
         let release = self.release.get_or_try_init(|| self.target.find()).await.map_err(Error::NoRelease)?;
         let mut connection = match self.idle_connection() {
             Some(connection) => connection,
-            None => {
-                let unreachable = |cause| Error::Unreachable { server: "the release".into(), cause };
-                release.connect().await.map_err(unreachable)?
-            }
+            None => release.connect().await.map_err(|cause| match cause.downcast_ref() {
+                Some(kube::Error::Api(status)) if status.is_forbidden() => Error::NoRelease(cause),
+                _ => Error::Unreachable { server: "the release".into(), cause },
+            })?,
         };
         let headers =
             [(HOST, HeaderValue::from_static("leasebox")), (AUTHORIZATION, release.authorization.clone())];

@@ -32,6 +32,9 @@ pub trait Link: Clone + Send + Sync + 'static {
         async { true }
     }
 
+    /// Says that the pooled sandbox is now this replica's run's.
+    fn take_over(&self) {}
+
     fn is_closed(&self) -> bool;
 
     /// Cancel safe.
@@ -82,6 +85,17 @@ impl Channel {
         Ok((Self(Arc::new(shared)), hello))
     }
 
+    /// While it is shared, the sandbox waits in a pool from which another replica may have claimed
+    /// it. So this link revokes nothing, and its grants give way to any other.
+    pub fn share(&self, is_shared: bool) {
+        self.0.terms.send_replace(None);
+        self.0.clock.lock().is_shared = is_shared;
+    }
+
+    fn is_shared(&self) -> bool {
+        self.0.clock.lock().is_shared
+    }
+
     pub fn caller(&self) -> &Caller {
         &self.0.caller
     }
@@ -126,11 +140,15 @@ impl Link for Channel {
     }
 
     async fn revoke(&self) -> bool {
-        matches!(self.caller().ask(&Call::Revoke).await, Ok(Ok(())))
+        self.is_shared() || matches!(self.caller().ask(&Call::Revoke).await, Ok(Ok(())))
     }
 
     async fn withdraw(&self) -> bool {
-        !matches!(self.caller().ask(&Call::Withdraw).await, Ok(Ok(false)))
+        self.is_shared() || !matches!(self.caller().ask(&Call::Withdraw).await, Ok(Ok(false)))
+    }
+
+    fn take_over(&self) {
+        self.share(false);
     }
 
     fn is_closed(&self) -> bool {
@@ -151,7 +169,7 @@ async fn send_grants(caller: Caller, clock: Arc<Mutex<Reading>>, mut terms: watc
             let (reading, mut best) = (Reading::just_received(theirs), clock.lock());
             let gain = theirs.saturating_sub(best.at_least(reading.ours));
             if gain > 0 {
-                *best = Reading { longest: best.longest, ..reading };
+                *best = Reading { theirs, ours: reading.ours, ..*best };
             }
             // The old reading had been delayed on its way, which cut the grant short.
             if gain > 100 {
@@ -169,6 +187,8 @@ struct Reading {
     ours: Instant,
     /// No grant is longer.
     longest: Duration,
+    /// See [`Channel::share`].
+    is_shared: bool,
 }
 
 impl Reading {
@@ -176,7 +196,7 @@ impl Reading {
     const DRIFT: u32 = 10_000;
 
     fn just_received(theirs: Millis) -> Self {
-        Self { theirs, ours: Instant::now(), longest: Duration::MAX }
+        Self { theirs, ours: Instant::now(), longest: Duration::MAX, is_shared: false }
     }
 
     /// The least that the supervisor's clock can show at `moment`.
@@ -194,7 +214,8 @@ impl Reading {
 
     fn translate(self, term: Term) -> Grant {
         let until = if self.cuts(term) { term.as_of + self.longest } else { term.until };
-        Grant { as_of: self.at_least(term.as_of), until: self.at_least(until) }
+        let as_of = if self.is_shared { 0 } else { self.at_least(term.as_of) };
+        Grant { as_of, until: self.at_least(until) }
     }
 }
 

@@ -164,8 +164,8 @@ impl<L: Link> Worker<L> {
     /// Whether this replica takes the step, or leaves it to the leader.
     fn is_ours(&self, action: Action) -> bool {
         use Removal::{Deleted, Evicted, KillUnconfirmed, WorkdirChanged};
-        let is_awaited =
-            !(self.asks.sandboxes.is_empty() && self.asks.rests.is_empty() && self.asks.removals.is_empty());
+        let Asks { sandboxes, removals, claims, rests, .. } = &self.asks;
+        let is_awaited = sandboxes.len() + removals.len() + claims.len() + rests.len() > 0;
         match action {
             // No other replica knows of these.
             Action::Remove(Deleted | Evicted | KillUnconfirmed | WorkdirChanged) => true,
@@ -210,7 +210,10 @@ impl<L: Link> Worker<L> {
             }
             (container, _) => {
                 if let Some(gone) = self.subject.take() {
-                    self.bury(&gone, gone.condemned.unwrap_or(Removal::Died));
+                    // Another replica may have claimed a pooled one.
+                    let reason =
+                        if matches!(self.key, Key::Pool(..)) { Removal::PoolChanged } else { Removal::Died };
+                    self.bury(&gone, gone.condemned.unwrap_or(reason));
                 }
                 self.subject = container.map(Subject::new);
             }

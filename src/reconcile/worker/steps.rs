@@ -159,6 +159,7 @@ impl<L: Link> Worker<L> {
         tracing::info!(sandbox_id = container.id, "claimed a pooled sandbox");
         self.note("Claimed", format!("Took {:.12} from the pool", container.id));
         self.subject = Some(Subject { starting_since: Some(began), ..Subject::new(container) });
+        link.take_over();
         self.connected(Ok(link));
     }
 

@@ -12,10 +12,10 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Pods, horizon, install, manifest};
+use super::{Pods, horizon, install, manifest, pool::POOLED_ANNOTATION};
 use crate::{
     channel::tls::{Credentials, PORT},
-    model::{Container, Reason, Result},
+    model::{Container, Key, Reason, Result},
     runtime::Channel,
 };
 
@@ -27,6 +27,10 @@ const PAUSE: Duration = Duration::from_millis(50);
 impl Pods {
     pub(super) async fn link(&self, container: &Container) -> Result<Channel> {
         let pod = self.sealed(container).await?;
+        let is_pooled = matches!(container.key, Key::Pool(..));
+        if !is_pooled && pod.annotations().contains_key(POOLED_ANNOTATION) {
+            self.put_up_nameplate(&pod, &container.key).await?;
+        }
         let stream = timeout(DIAL_PATIENCE, self.dial(&pod)).await.map_err(|_| {
             Reason::PodUnreachable.error("the sandbox's supervisor does not answer at its Pod's address")
         })??;
@@ -34,6 +38,9 @@ impl Pods {
         let (channel, hello) = Channel::open(stream, targets.clone()).await?;
 
         if !hello.granted {
+            if hello.used {
+                return Err(Reason::SandboxUnverified.error("it was revoked"));
+            }
             // The kubelet resolved each path by name. Devices differ between nodes; inodes do not.
             let checked =
                 container.binding.as_ref().map(|it| self.mounts(it)).transpose()?.unwrap_or_default();
@@ -50,6 +57,7 @@ impl Pods {
         let (api, name, uid) = (self.api.clone(), pod.name_any(), container.id.clone());
         let extend = move |lease| horizon::extend(api.clone(), name.clone(), uid.clone(), lease);
         channel.limit_grants(horizon::of(&pod), extend);
+        channel.share(is_pooled);
         Ok(channel)
     }
 

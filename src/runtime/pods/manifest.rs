@@ -46,10 +46,7 @@ impl Pods {
         if let Some(claim) = &self.home.skills
             && let Some(checked) = workspace.skills(user)?
         {
-            // A Pod that names one claim in two volumes never starts.
-            let is_shared = self.home.data.as_ref().is_some_and(|data| data.name == claim.name);
-            let volume = if is_shared { "data" } else { "skills" };
-            mounts.push(Mount { checked, target: SKILLS.into(), claim, volume });
+            mounts.push(Mount { checked, target: SKILLS.into(), claim, volume: "skills" });
         }
         Ok(mounts)
     }
@@ -76,7 +73,6 @@ impl Pods {
         let claim =
             |it: &Mount| json!({"name": it.volume, "persistentVolumeClaim": {"claimName": it.claim.name}});
         volumes.extend(mounts.iter().map(claim));
-        volumes.dedup();
         let own_secrets = self.home.pull_secrets.iter().map(|it| &it.name);
         let secrets = own_secrets
             .chain(class.placement.image_pull_secrets.iter().map(|it| &it.name))

@@ -8,6 +8,7 @@ mod install;
 mod isolation;
 mod manifest;
 mod observed;
+mod pool;
 mod release;
 mod watch;
 
@@ -24,13 +25,17 @@ use kube::{
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde_json::json;
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::{Semaphore, broadcast::error::RecvError},
+    time::{Instant, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{
     api::{call, object_name, race},
     identity::{Identity, SEAL_ANNOTATION},
     isolation::Witness,
+    observed::pod_name,
     release::Home,
     watch::Watch,
 };
@@ -45,6 +50,8 @@ use crate::{
     settings::PodSettings,
 };
 
+/// A replica that starts looks at every Pod, and each read at once is a connection.
+const CONCURRENT_READS: usize = 32;
 /// How long one attempt waits for a kubelet to confirm a removal.
 const REMOVE_PATIENCE: Duration = Duration::from_secs(15);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(40);
@@ -61,6 +68,7 @@ pub struct Pods {
     identity: Identity,
     version: String,
     witness: Witness,
+    reading: Semaphore,
     watch: Arc<Watch>,
     _watching: AbortOnDropHandle<()>,
 }
@@ -71,13 +79,26 @@ impl Pods {
         let (naming, identity) = (release.naming(prefix), Identity::new(&options.channel_key));
         let home = release.home(&common.workspace).await?;
         let version = call("ask for its version", release.client.apiserver_version()).await?.git_version;
-        let witness = Witness::at(options.own_ip);
+        let (witness, reading) = (Witness::at(options.own_ip), Semaphore::new(CONCURRENT_READS));
 
         let (watch, scope) = (Watch::new(), (naming.clone(), identity.clone()));
         let events = follow(api.clone(), &selector(&naming));
         let watching = watch.clone().run(events, move |pod| observed::container(&scope.0, &scope.1, pod));
         let _watching = AbortOnDropHandle::new(tokio::spawn(watching));
-        Ok(Self { api, release, home, naming, common, options, identity, version, witness, watch, _watching })
+        Ok(Self {
+            api,
+            release,
+            home,
+            naming,
+            common,
+            options,
+            identity,
+            version,
+            witness,
+            reading,
+            watch,
+            _watching,
+        })
     }
 
     pub fn naming(&self) -> &Naming {
@@ -95,17 +116,23 @@ impl Pods {
         observed::container(&self.naming, &self.identity, pod)
     }
 
-    async fn pod(&self, key: &Key) -> Result<Option<Pod>> {
-        call("read a Pod", self.api.get_opt(&self.name(key))).await
+    async fn pod(&self, name: &str) -> Result<Option<Pod>> {
+        let _turn = self.reading.acquire().await;
+        call("read a Pod", self.api.get_opt(name)).await
     }
 
+    /// `None` also for a pooled container that a run has claimed since.
     async fn pod_of(&self, container: &Container) -> Result<Option<Pod>> {
-        Ok(self.pod(&container.key).await?.filter(|pod| pod.metadata.uid.as_ref() == Some(&container.id)))
+        let is_same = |now: Container| (&now.id, &now.key) == (&container.id, &container.key);
+        Ok(self.pod(pod_name(container)).await?.filter(|pod| self.container(pod).is_some_and(is_same)))
     }
 
     /// With `force`, the API server forgets the Pod without a word from its node.
     async fn delete(&self, pod: &Pod, force: bool) -> Result<()> {
-        let preconditions = Some(Preconditions { uid: pod.uid(), resource_version: None });
+        // A claim that comes in between saves a pooled Pod.
+        let is_pooled = self.container(pod).is_some_and(|it| matches!(it.key, Key::Pool(..)));
+        let resource_version = pod.resource_version().filter(|_| is_pooled);
+        let preconditions = Some(Preconditions { uid: pod.uid(), resource_version });
         let params =
             DeleteParams { preconditions, grace_period_seconds: force.then_some(0), ..<_>::default() };
         race("delete a Pod", self.api.delete(&pod.name_any(), &params)).await.map(drop)
@@ -138,13 +165,20 @@ impl Runtime for Pods {
 
     /// Never from the watch: that a Pod is absent lets a new owner in.
     async fn observe(&self, key: &Key) -> Result<Option<Container>> {
-        Ok(self.pod(key).await?.and_then(|pod| self.container(&pod)).filter(|found| found.key == *key))
+        let pod = match key {
+            Key::Pool(..) => self.waiting(key).await?,
+            _ => self.named(key).await?,
+        };
+        Ok(pod.and_then(|pod| self.container(&pod)).filter(|found| found.key == *key))
     }
 
     async fn create(&self, blueprint: &Blueprint) -> Result<Container> {
-        let asked = self.manifest(blueprint, &self.mounts(&blueprint.binding)?);
+        let mut asked = self.manifest(blueprint, &self.mounts(&blueprint.binding)?);
+        if let place @ Key::Pool(..) = &blueprint.key {
+            self.mark_pooled(&mut asked, place);
+        }
         let taken = || Reason::NameConflict.error("a Pod outside this scope has the sandbox's name");
-        let Some(pod) = race("create the Pod", self.api.create(&PostParams::default(), &asked)).await? else {
+        let Ok(pod) = self.take_name(&asked).await? else {
             // Another replica came first, and the planner will judge its Pod like any other.
             return self.observe(&blueprint.key).await?.ok_or_else(taken);
         };
@@ -157,6 +191,14 @@ impl Runtime for Pods {
     async fn connect(&self, container: &Container) -> Result<Channel> {
         let silent = |_| Reason::PodUnreachable.error("the sandbox's supervisor stopped answering");
         timeout(CONNECT_PATIENCE, self.link(container)).await.map_err(silent)?
+    }
+
+    fn can_claim(&self, blueprint: &Blueprint) -> bool {
+        blueprint.binding.workdir.is_none() && self.mounts(&blueprint.binding).is_ok_and(|it| it.is_empty())
+    }
+
+    async fn claim(&self, pooled: &Container, blueprint: &Blueprint) -> Result<Container> {
+        self.hand_over(pooled, blueprint).await
     }
 
     async fn remove(&self, container: &Container) -> Result<()> {
@@ -183,7 +225,7 @@ impl Runtime for Pods {
     fn changes(&self) -> BoxStream<'static, Change> {
         let changes = stream::unfold(self.watch.changes.subscribe(), |mut changes| async {
             match changes.recv().await {
-                Err(tokio::sync::broadcast::error::RecvError::Closed) => std::future::pending().await,
+                Err(RecvError::Closed) => std::future::pending().await,
                 change => Some((change.unwrap_or(Change::Missed), changes)),
             }
         });

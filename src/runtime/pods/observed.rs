@@ -3,19 +3,29 @@
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition, PodStatus};
 use kube::ResourceExt;
 
-use super::{api::object_name, identity::Identity, manifest::NAME_ANNOTATION};
+use super::{api::object_name, identity::Identity, manifest::NAME_ANNOTATION, pool::POOLED_ANNOTATION};
 use crate::model::{Container, Death, Error, Key, NODE_LABEL, Naming, Phase, Reason};
+
+const POD_LABEL: &str = "leasebox.dev/pod";
+
+pub fn pod_name(container: &Container) -> &str {
+    container.labels.get(POD_LABEL).map_or(&container.id, |name| name)
+}
 
 /// `None` outside the scope. A stray goes by its Pod's name.
 pub fn container(naming: &Naming, identity: &Identity, pod: &Pod) -> Option<Container> {
     naming.in_scope(pod.labels()).then_some(())?;
-    let name = pod.annotations().get(NAME_ANNOTATION).filter(|name| object_name(name) == pod.name_any());
+    let is_forged = identity.is_sealed(pod) == Some(false);
+    let is_pooled = pod.annotations().contains_key(POOLED_ANNOTATION) && !is_forged;
+    let name =
+        pod.annotations().get(NAME_ANNOTATION).filter(|it| is_pooled || object_name(it) == pod.name_any());
     let key = name.and_then(|name| naming.key(name)).unwrap_or_else(|| Key::Stray(pod.name_any()));
 
     let mut labels = pod.annotations().clone();
     labels.retain(|name, _| name.starts_with(&naming.label("")) && !name.contains('/'));
     labels
         .extend(pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).map(|it| (NODE_LABEL.into(), it)));
+    labels.insert(POD_LABEL.into(), pod.name_any());
     let phase = phase(pod);
     let state = match phase {
         _ if pod.metadata.deletion_timestamp.is_some() => "terminating",
@@ -23,7 +33,7 @@ pub fn container(naming: &Naming, identity: &Identity, pod: &Pod) -> Option<Cont
         Phase::Running => "running",
         Phase::Dead(_) => "exited",
     };
-    let binding = naming.binding(&key, &labels).filter(|_| identity.is_sealed(pod) != Some(false));
+    let binding = naming.binding(&key, &labels).filter(|_| !is_forged);
     Some(Container { id: pod.uid()?, key, phase, binding, state: state.into(), labels })
 }
 
@@ -71,7 +81,9 @@ fn death(pod: &Pod, status: &PodStatus) -> Option<Death> {
 }
 
 fn obstacle(status: &PodStatus) -> Option<Error> {
-    if let Some(unscheduled) = condition(status, "PodScheduled", "False") {
+    // The scheduler's own errors pass, such as when a write to the Pod races with its binding.
+    let unscheduled = condition(status, "PodScheduled", "False");
+    if let Some(unscheduled) = unscheduled.filter(|it| it.reason.as_deref() == Some("Unschedulable")) {
         return Some(
             Reason::Unschedulable.error(format!("no node takes the Pod: {}", text(&unscheduled.message))),
         );

@@ -15,7 +15,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::{model::Container, runtime::Change};
+use crate::{
+    model::{Container, Key},
+    runtime::Change,
+};
 
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -67,6 +70,10 @@ impl Watch {
         state.is_current.then(|| state.pods.values().map(|seen| seen.container.clone()).collect())
     }
 
+    pub fn find(&self, key: &Key) -> Option<Container> {
+        self.state.lock().pods.values().map(|seen| &seen.container).find(|it| it.key == *key).cloned()
+    }
+
     /// For how long this replica has known that the Pod was deleted.
     pub fn deleted_for(&self, uid: &str) -> Option<Duration> {
         Some(self.state.lock().pods.get(uid)?.deleted_since?.elapsed())
@@ -88,31 +95,37 @@ impl Watch {
                 let deleted_since = since.or(is_deleted.then(Instant::now));
                 Some((container.id.clone(), Seen { container, deleted_since }))
             };
-            let change = match event {
-                Some(Event::Apply(pod)) => see(&pod).and_then(|(uid, seen)| {
+            let changes = match event {
+                Some(Event::Apply(pod)) => {
+                    let Some((uid, seen)) = see(&pod) else { continue };
                     let now = seen.container.clone();
-                    let before = state.pods.insert(uid, seen);
-                    before.is_none_or(|it| it.container != now).then_some(Change::Container(now.key))
-                }),
+                    match state.pods.insert(uid, seen).map(|before| before.container) {
+                        Some(before) if before == now => vec![],
+                        Some(before) if before.key != now.key => {
+                            [now.key, before.key].map(Change::Container).into()
+                        }
+                        _ => vec![Change::Container(now.key)],
+                    }
+                }
                 Some(Event::Delete(pod)) => {
                     let gone = pod.uid().and_then(|uid| state.pods.remove(&uid));
-                    gone.map(|seen| Change::Container(seen.container.key))
+                    gone.into_iter().map(|seen| Change::Container(seen.container.key)).collect()
                 }
                 Some(Event::Init) => {
                     relisted.clear();
-                    None
+                    continue;
                 }
                 Some(Event::InitApply(pod)) => {
                     relisted.extend(see(&pod));
-                    None
+                    continue;
                 }
                 Some(Event::InitDone) => {
                     state.pods = std::mem::take(&mut relisted);
-                    Some(Change::Missed)
+                    vec![Change::Missed]
                 }
-                None => None,
+                None => continue,
             };
-            change.map(|change| self.changes.send(change));
+            changes.into_iter().for_each(|change| drop(self.changes.send(change)));
         }
     }
 }
