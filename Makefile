@@ -16,6 +16,7 @@ PYTHON_FILES = $(shell git ls-files '*.py')
 
 .PHONY: help demo test simulate chaos chaos-short bench images test-images lint lint-rust lint-shell lint-python
 .PHONY: test-python bench-python python-sdk
+.PHONY: test-cluster bench-cluster
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -61,6 +62,13 @@ chaos-short: ## The same for about a minute
 bench: ## Measure leasebox beside its peers; ONLY="warm starts" picks groups
 	cargo build --locked --release
 	scripts/bench $(TARGET_DIR)/release/leasebox $(ONLY)
+
+test-cluster: test-images ## Install the chart on two real nodes, and test it there
+	scripts/cluster/test
+
+bench-cluster: test-images ## Measure Pods beside the API server's own exec
+	cargo build --locked --release
+	scripts/cluster/bench $(TARGET_DIR)/release/leasebox
 
 images: ## Build leasebox:dev and leasebox-sandbox:dev
 	scripts/sandbox-image

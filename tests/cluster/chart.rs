@@ -1,7 +1,11 @@
 //! Installing, upgrading and removing.
 
-use std::{fs, os::unix::fs::symlink, process::Command};
+use std::{fs, os::unix::fs::symlink, process::Command, time::Duration};
 
+use leasebox::{
+    model::{Reason, Removal},
+    telemetry::METRICS,
+};
 use tempfile::TempDir;
 
 use crate::{
@@ -41,7 +45,11 @@ fn alerts_and_the_dashboard_name_only_metrics_that_exist() {
     let rendered =
         render("monitoring.serviceMonitor=true,monitoring.alerts=true,monitoring.dashboard=true").unwrap();
     assert!(["ServiceMonitor", "PrometheusRule", "grafana_dashboard"].iter().all(|it| rendered.contains(it)));
-    let exported = Release::shared().api().get("/metrics").text();
+    // A metric with labels is exported only once it has a sample.
+    METRICS.command("exit", Duration::ZERO);
+    METRICS.reconcile_failed(&Reason::Internal.error(""));
+    METRICS.removed(Removal::Died);
+    let exported = METRICS.render(&[], &[], 0);
     let words = rendered.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     for metric in words.filter(|word| word.starts_with("leasebox_")) {
         let family = ["_bucket", "_count", "_total"].iter().fold(metric, |it, end| it.trim_end_matches(end));

@@ -12,5 +12,6 @@ mod harness;
 mod nodes;
 mod obstacles;
 mod pods;
+mod pools;
 mod replicas;
 mod reports;

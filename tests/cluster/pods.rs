@@ -27,8 +27,8 @@ fn a_sandbox_gets_nothing_of_the_cluster_and_leaves_nothing_on_its_node() {
     assert_eq!(release.kubectl(&format!("logs {} --all-containers", name(&pod))), "");
 
     let status = run.output("cat /proc/1/status");
-    let anonymous = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
-    assert!(anonymous.unwrap().parse::<u32>().unwrap() < 4096, "{status}");
+    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+    assert!(resident.unwrap().parse::<u32>().unwrap() < 4096, "{status}");
     run.release().ok();
 }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{CHART, Namespace, Nodes, attempt, awaited, given, ready, until};
-use crate::support::{Api, Run, Value, json, text};
+use crate::support::{Api, Run, Value, text};
 
 /// A small image keeps starts short.
 pub const BUSYBOX: &str = "sandbox.image=leasebox-busybox:dev";
@@ -28,11 +28,16 @@ impl Release {
         Self::named("leasebox", Namespace("leasebox-test".into()))
     }
 
-    /// In a namespace of its own.
-    #[track_caller]
-    pub fn install(namespace_prefix: &str, values: &str) -> Self {
+    /// In a namespace of its own, and not yet installed.
+    pub fn prepare(namespace_prefix: &str) -> Self {
         let mut release = Self::named("leasebox", Namespace::create(namespace_prefix));
         release.owns_namespace = true;
+        release
+    }
+
+    #[track_caller]
+    pub fn install(namespace_prefix: &str, values: &str) -> Self {
+        let release = Self::prepare(namespace_prefix);
         release.set(values);
         release
     }
@@ -42,12 +47,9 @@ impl Release {
     pub fn replicated(values: &str) -> Self {
         static DATABASE: Mutex<()> = Mutex::new(());
         let turn = DATABASE.lock().unwrap_or_else(|failed| failed.into_inner());
-        let mut release = Self::named("leasebox", Namespace::create("replicas"));
-        (release.owns_namespace, release._database) = (true, Some(turn));
-        let url = json!({"url": given("DATABASE_URL")});
-        let secret =
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": url});
-        release.apply(secret).unwrap();
+        let mut release = Self::prepare("replicas");
+        release._database = Some(turn);
+        release.kubectl(&format!("create secret generic db --from-literal url={}", given("DATABASE_URL")));
         release.set(&format!("replicaCount=2,database.mode=postgres,database.existingSecret=db,{values}"));
         release
     }

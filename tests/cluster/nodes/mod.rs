@@ -1,11 +1,13 @@
 //! What only the owner of the nodes can do or see.
 
+mod variants;
+
 use std::{collections::BTreeMap, time::Instant};
 
 use crate::{
     classes::define,
-    harness::{Nodes, Release, awaited, name, ready, until},
-    support::{Run, Value, json, text, throughout},
+    harness::{Nodes, Release, attempt, awaited, name, ready, until},
+    support::{Run, Value, items, json, text, throughout},
 };
 
 const ON_FIRST_NODE: &str = r"nodeSelector.kubernetes\.io/hostname=n1";
@@ -76,7 +78,7 @@ fn commands_go_on_without_the_api_server_and_watches_resume_after_their_410() {
         !release.get(&format!("pods/{pod}")).is_null()
     });
     until("a watch has ended with 410", || {
-        let log = crate::harness::attempt(&mut release.command("kubectl", &format!("logs {controller}")), "");
+        let log = attempt(&mut release.command("kubectl", &format!("logs {controller}")), "");
         log.is_ok_and(|log| log.contains("too old resource version"))
     });
 
@@ -92,7 +94,7 @@ fn a_run_costs_a_few_writes_and_its_heartbeats_and_commands_none() {
     let (nodes, release) = (Nodes::ours(), Release::replicated("workspaces.enabled=false"));
     let api = release.replica(&release.by_rank()[0]);
     // Runs that earlier tests left in the database would be counted too.
-    for lease in crate::support::items(&api.get("/v1/leases").ok()["items"]) {
+    for lease in items(&api.get("/v1/leases").ok()["items"]) {
         let (id, uid, owner) = (text(&lease["run_id"]), text(&lease["uid"]), text(&lease["owner"]));
         Run { api: api.clone(), id, uid, owner }.release();
     }
@@ -101,7 +103,7 @@ fn a_run_costs_a_few_writes_and_its_heartbeats_and_commands_none() {
     let (mut audit, mut statements) = (nodes.follow("audit.log"), nodes.follow("n1-postgres.log"));
     let user = format!("system:serviceaccount:{}:leasebox", release.0);
     let mut writes_of = |what: &str| {
-        throughout(2.0, "the replicas catch up", || true);
+        throughout(2.0, "both replicas are up", || release.controllers().len() == 2);
         let mut calls = BTreeMap::<_, usize>::new();
         for call in audit().iter().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
             let (verb, resource) = (text(&call["verb"]), &call["objectRef"]["resource"]);
