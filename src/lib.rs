@@ -24,6 +24,8 @@ pub mod exec;
 #[cfg(feature = "controller")]
 pub mod files;
 #[cfg(feature = "controller")]
+pub mod jobs;
+#[cfg(feature = "controller")]
 pub mod leases;
 #[cfg(feature = "controller")]
 pub mod mcp;

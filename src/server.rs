@@ -11,12 +11,13 @@ use tokio::{
 };
 
 use crate::{
-    api::{self, Services},
+    api::{self, Services, Tokens},
     cluster::Cluster,
     egress::{Dialer, Egress, Guarded, SystemResolver, Upstreams},
     exec::{Commands, Gate},
+    jobs::{self, Jobs},
     leases::Leases,
-    model::{Check, Classes, Naming, Reason, Result, Timestamp},
+    model::{Check, Classes, Error, Naming, Reason, Result, Timestamp},
     reconcile::{self, Reconciler},
     runtime::{
         Common, Inspect,
@@ -25,7 +26,7 @@ use crate::{
     },
     sandboxes::Sandboxes,
     settings::Settings,
-    store::{Attached, Location, Own, Stores},
+    store::{Attached, Ledger, Location, Own, Stores},
     telemetry,
     workspace::{SandboxUser, Workspace},
 };
@@ -37,7 +38,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 
-    let token = settings.ensure_token()?;
+    let approver_token = settings.jobs.as_ref().map(|jobs| &*jobs.approver_token);
+    let tokens = Tokens::new(&settings.ensure_token()?, approver_token);
     let stores = stores(&settings)?;
     let Site { runtime, naming, release, docker } = Site::find(&settings).await?;
     let _scope = docker.map(|docker| docker.take_scope()).transpose()?;
@@ -71,9 +73,22 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     };
     let mut cluster = OptionFuture::from(release.map(join)).await;
     let gate = Gate { runs: runs.clone(), reconciler: reconciler.clone() };
+    let jobs = ledger(&settings, &stores)?.zip(settings.jobs.as_ref()).map(|(ledger, enabled)| {
+        reconciler.follow_jobs(Arc::new(ledger.clone()));
+        Jobs::new(jobs::Config {
+            ledger,
+            gate: gate.clone(),
+            runtime: runtime.clone(),
+            classes: classes.clone(),
+            naming: naming.clone(),
+            workspace: workspace(&settings),
+            retention: enabled.retention,
+        })
+    });
     tracing::info!(address = %listener.local_addr()?, scope = naming.scope(), "serving");
     let services = Services {
         commands: Commands::new(gate.clone(), naming.clone()),
+        jobs: jobs.clone(),
         leases: Leases {
             own: stores.leases(),
             runs,
@@ -100,8 +115,9 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     };
     // The loop may be dropped at any point, as it may crash at any.
     tokio::select! {
-        () = api::listen(listener, api::router(services, &token), stop) => {}
+        () = api::listen(listener, api::router(services, tokens), stop) => {}
         never = reconciler.clone().run() => match never {},
+        Some(never) = OptionFuture::from(jobs.map(Jobs::run)) => match never {},
         Some(never) = OptionFuture::from(cluster.as_mut().map(Cluster::run)) => match never {},
     }
     OptionFuture::from(cluster.map(Cluster::leave)).await;
@@ -114,7 +130,14 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
 /// Every readiness check, for `doctor`.
 pub async fn diagnose(settings: &Settings) -> Vec<Check> {
     match (Site::find(settings).await, stores(settings)) {
-        (Ok(site), Ok(stores)) => checks(&*site.runtime, &stores, &settings.classes).await,
+        (Ok(site), Ok(stores)) => {
+            let mut checks = checks(&*site.runtime, &stores, &settings.classes).await;
+            if settings.jobs.is_some() && settings.attached.is_some() {
+                let outcome = async { own_store(settings)?.check().await }.await;
+                checks.push(Check { name: "ledger".into(), outcome });
+            }
+            checks
+        }
         (Err(error), _) | (_, Err(error)) => vec![Check { name: "settings".into(), outcome: Err(error) }],
     }
 }
@@ -138,11 +161,20 @@ async fn checks(runtime: &dyn Inspect, stores: &Stores, classes: &Classes) -> Ve
 }
 
 fn stores(settings: &Settings) -> Result<Stores> {
-    let of = |setting: &'static str| move |error| Reason::InvalidRequest.error(format!("{setting}: {error}"));
     if let Some(attached) = &settings.attached {
         let opened = Attached::open(&attached.url, &attached.table);
         return opened.map(Stores::Attached).map_err(of("POSTGRES_URL or SANDBOX_RUNS_TABLE"));
     }
+    own_store(settings).map(Stores::Own)
+}
+
+/// If jobs are enabled. Beside attached runs, it is all that leasebox's own store is used for.
+fn ledger(settings: &Settings, stores: &Stores) -> Result<Option<Ledger>> {
+    let own = settings.jobs.as_ref().map(|_| stores.leases().map_or_else(|| own_store(settings), Ok));
+    Ok(own.transpose()?.as_ref().map(Ledger::new))
+}
+
+fn own_store(settings: &Settings) -> Result<Own> {
     let location = match settings.database_url.as_deref() {
         None => Location::Sqlite(settings.state_dir.join("leasebox.db")),
         Some(url) => match url.strip_prefix("sqlite:") {
@@ -150,7 +182,11 @@ fn stores(settings: &Settings) -> Result<Stores> {
             None => Location::Postgres(url.into()),
         },
     };
-    Own::open(&location).map(Stores::Own).map_err(of("SANDBOX_DATABASE_URL"))
+    Own::open(&location).map_err(of("SANDBOX_DATABASE_URL"))
+}
+
+fn of(setting: &str) -> impl Fn(Error) -> Error {
+    move |error| Reason::InvalidRequest.error(format!("{setting}: {error}"))
 }
 
 fn workspace(settings: &Settings) -> Workspace {

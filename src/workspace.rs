@@ -47,10 +47,25 @@ pub struct Checked {
 
 impl Workspace {
     pub fn workdir(&self, uid_directory: &str, workdir: &Workdir) -> Result<Checked> {
-        let path = ["shared", uid_directory, "workspace", workdir].iter().collect();
-        walk(&self.data_root, path, self.creates_workdirs.then_some(self.user)).map_err(|errno| match errno {
-            Errno::NOENT => Reason::WorkdirMissing.error("the workdir does not exist"),
-            errno => explain("the workdir", errno),
+        self.reach("the workdir", uid_directory, workdir, self.creates_workdirs.then_some(self.user))
+    }
+
+    /// A directory of the user's workspace for a job to mount, which is never created.
+    pub fn mount_source(&self, uid_directory: &str, directory: &Workdir) -> Result<Checked> {
+        self.reach("a mount's source", uid_directory, directory, None)
+    }
+
+    fn reach(
+        &self,
+        what: &str,
+        uid_directory: &str,
+        directory: &Workdir,
+        create_for: Option<SandboxUser>,
+    ) -> Result<Checked> {
+        let path = ["shared", uid_directory, "workspace", directory].iter().collect();
+        walk(&self.data_root, path, create_for).map_err(|errno| match errno {
+            Errno::NOENT => Reason::WorkdirMissing.error(format!("{what} does not exist")),
+            errno => explain(what, errno),
         })
     }
 

@@ -44,11 +44,11 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn read(State(app): App, Path(run): Path<RunId>, Query(query): Query<FileQuery>) -> Result<Response> {
-    Ok(download(Place::of_run(&app.gate, &run, &query).await?.read().await?, BYTES))
+    Ok(download(Place::to_read(&app.gate, &run, &query).await?.read().await?, BYTES))
 }
 
 async fn pack(State(app): App, Path(run): Path<RunId>, Query(query): Query<FileQuery>) -> Result<Response> {
-    Ok(download(Place::of_run(&app.gate, &run, &query).await?.pack().await?, TAR))
+    Ok(download(Place::to_read(&app.gate, &run, &query).await?.pack().await?, TAR))
 }
 
 async fn write(
@@ -76,7 +76,7 @@ async fn stat(
     Path(run): Path<RunId>,
     Query(query): Query<FileQuery>,
 ) -> Result<Json<FileEntry>> {
-    Place::of_run(&app.gate, &run, &query).await?.stat().await.map(Json)
+    Place::to_read(&app.gate, &run, &query).await?.stat().await.map(Json)
 }
 
 async fn list(
@@ -84,7 +84,7 @@ async fn list(
     Path(run): Path<RunId>,
     Query(query): Query<FileQuery>,
 ) -> Result<Json<Listing>> {
-    Place::of_run(&app.gate, &run, &query).await?.list(query.after).await.map(Json)
+    Place::to_read(&app.gate, &run, &query).await?.list(query.after).await.map(Json)
 }
 
 async fn remove(

@@ -5,6 +5,7 @@ mod commands;
 mod detached;
 mod extract;
 mod files;
+mod jobs;
 mod leases;
 mod listen;
 mod output;
@@ -13,25 +14,26 @@ mod route;
 mod sandboxes;
 mod status;
 mod streams;
+mod tokens;
 
 use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::{Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header},
-    middleware::{self, Next},
+    extract::State,
+    http::{HeaderValue, StatusCode, header},
+    middleware,
     response::{IntoResponse, Response},
     routing::get,
 };
 use bytes::Bytes;
-use subtle::ConstantTimeEq;
 
-pub use self::listen::listen;
 use self::route::Route;
+pub use self::{listen::listen, tokens::Tokens};
 use crate::{
     egress::Egress,
     exec::{Commands, Gate},
+    jobs::Jobs,
     leases::Leases,
     model::{Error, Problem, Reason},
     sandboxes::Sandboxes,
@@ -42,6 +44,8 @@ pub struct Services {
     pub gate: Gate,
     pub commands: Commands,
     pub egress: Arc<Egress>,
+    /// `None` unless they are enabled.
+    pub jobs: Option<Arc<Jobs>>,
     pub leases: Leases,
     pub sandboxes: Sandboxes,
 }
@@ -58,13 +62,14 @@ fn routes() -> Vec<Route> {
         streams::routes(),
         detached::routes(),
         sandboxes::routes(),
+        jobs::routes(),
     ]
     .into_iter()
     .flatten()
     .collect()
 }
 
-pub fn router(services: Services, token: &str) -> Router {
+pub fn router(services: Services, tokens: Tokens) -> Router {
     let routes = routes();
     let document = Bytes::from(route::document(&routes).to_string());
     let openapi =
@@ -74,35 +79,10 @@ pub fn router(services: Services, token: &str) -> Router {
     let private = telemetry::traced(route::router(private))
         .fallback(async || Reason::NotFound.error("there is no such route"))
         .method_not_allowed_fallback(wrong_method)
-        .layer(middleware::from_fn_with_state(Token::new(token), authorize));
+        .layer(middleware::from_fn_with_state(tokens, tokens::authenticate));
     let public =
         route::router(public).route("/openapi.json", openapi).method_not_allowed_fallback(wrong_method);
     public.merge(private).with_state(Arc::new(services))
-}
-
-/// Held as a hash, so that comparing takes the same time whatever the length offered.
-#[derive(Clone, Copy)]
-struct Token([u8; 32]);
-
-impl Token {
-    fn new(token: impl AsRef<[u8]>) -> Self {
-        Self(blake3::hash(token.as_ref()).into())
-    }
-
-    fn is_in(self, headers: &HeaderMap) -> bool {
-        let offered =
-            headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
-        let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "));
-        offered.is_some_and(|(_, token)| Self::new(token.trim_ascii()).0.ct_eq(&self.0).into())
-    }
-}
-
-/// Runs before any of the body is read.
-async fn authorize(State(token): State<Token>, request: Request, next: Next) -> Response {
-    if token.is_in(request.headers()) {
-        return next.run(request).await;
-    }
-    Reason::Unauthorized.error("the bearer token is missing or wrong").into_response()
 }
 
 impl IntoResponse for Error {

@@ -6,13 +6,14 @@ use axum::{
     Router,
     handler::Handler,
     http::Method,
+    middleware,
     routing::{MethodFilter, MethodRouter, on},
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::Services;
-use crate::model::{CommandId, Problem, RunId};
+use super::{Services, tokens};
+use crate::model::{CommandId, Problem, RunId, job::Role};
 
 const JSON: &str = "application/json";
 
@@ -26,6 +27,8 @@ pub struct Route {
     query: Option<Describe>,
     body: Option<(&'static str, Describe)>,
     reply: (&'static str, Describe),
+    roles: &'static [Role],
+    is_keyed: bool,
     pub is_public: bool,
 }
 
@@ -38,7 +41,18 @@ impl Route {
     ) -> Self {
         let handler = on(MethodFilter::try_from(method.clone()).expect("a standard method"), handler);
         let reply = ("text/plain", String::json_schema as Describe);
-        Self { method, path, summary, handler, query: None, body: None, reply, is_public: false }
+        Self {
+            method,
+            path,
+            summary,
+            handler,
+            query: None,
+            body: None,
+            reply,
+            roles: &[Role::Runner],
+            is_keyed: false,
+            is_public: false,
+        }
     }
 
     pub fn query<T: JsonSchema>(self) -> Self {
@@ -61,6 +75,30 @@ impl Route {
     /// For a reply that is not JSON.
     pub fn reply_as(self, media_type: &'static str) -> Self {
         Self { reply: (media_type, String::json_schema), ..self }
+    }
+
+    /// Needs an `Idempotency-Key`.
+    pub fn keyed(self) -> Self {
+        Self { is_keyed: true, ..self }
+    }
+
+    /// Takes the approver token as well as the runner's. It must neither run nor change anything.
+    pub fn approver_too(self) -> Self {
+        Self { roles: &[Role::Runner, Role::Approver], ..self }
+    }
+
+    pub fn approver_only(self) -> Self {
+        Self { roles: &[Role::Approver], ..self }
+    }
+
+    fn guarded(self) -> MethodRouter<Arc<Services>> {
+        let guard = middleware::from_fn_with_state(self.roles, tokens::authorize);
+        if self.is_public { self.handler } else { self.handler.route_layer(guard) }
+    }
+
+    /// The path as OpenAPI writes it, with no mark on a parameter that takes the rest.
+    fn template(&self) -> String {
+        self.path.replace("{*", "{")
     }
 
     /// Needs no token.
@@ -92,13 +130,20 @@ impl Route {
 
     fn parameters(&self, schemas: &mut SchemaGenerator) -> Vec<Value> {
         let mut parameters = Vec::new();
-        for name in self.path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
+        for name in
+            self.template().split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'))
+        {
             let schema = match name {
                 "run" => RunId::json_schema(schemas),
                 "command_id" => CommandId::json_schema(schemas),
                 _ => String::json_schema(schemas),
             };
             parameters.push(json!({"name": name, "in": "path", "required": true, "schema": schema}));
+        }
+        if self.is_keyed {
+            let schema = json!({"type": "string", "minLength": 1, "maxLength": 255});
+            parameters
+                .push(json!({"name": "Idempotency-Key", "in": "header", "required": true, "schema": schema}));
         }
         let query = self.query.map(|describe| describe(schemas).to_value()).unwrap_or_default();
         for (name, schema) in query["properties"].as_object().into_iter().flatten() {
@@ -110,7 +155,7 @@ impl Route {
 }
 
 pub fn router(routes: Vec<Route>) -> Router<Arc<Services>> {
-    routes.into_iter().fold(Router::new(), |router, route| router.route(route.path, route.handler))
+    routes.into_iter().fold(Router::new(), |router, route| router.route(route.path, route.guarded()))
 }
 
 pub fn document(routes: &[Route]) -> Value {
@@ -119,7 +164,7 @@ pub fn document(routes: &[Route]) -> Value {
     let mut schemas = settings.into_generator();
     let mut paths = json!({});
     for route in routes {
-        paths[route.path][route.method.as_str().to_lowercase()] = route.operation(&mut schemas);
+        paths[route.template()][route.method.as_str().to_lowercase()] = route.operation(&mut schemas);
     }
     json!({
         "openapi": "3.1.0",

@@ -16,8 +16,12 @@ use crate::{
 
 pub fn routes() -> Vec<Route> {
     vec![
-        Route::new(Method::GET, "/v1/sandboxes", list, "List sandboxes").reply::<List<Sandbox>>(),
-        Route::new(Method::GET, "/v1/sandboxes/{run}", get, "Read a run's sandbox").reply::<Sandbox>(),
+        Route::new(Method::GET, "/v1/sandboxes", list, "List sandboxes")
+            .reply::<List<Sandbox>>()
+            .approver_too(),
+        Route::new(Method::GET, "/v1/sandboxes/{run}", get, "Read a run's sandbox")
+            .reply::<Sandbox>()
+            .approver_too(),
         Route::new(
             Method::POST,
             "/v1/runs/{run}/sandbox",
@@ -33,8 +37,10 @@ pub fn routes() -> Vec<Route> {
             .reply::<Deleted>(),
         Route::new(Method::GET, "/v1/runs", containers, "List the containers of runs")
             .reply::<ContainerList>(),
-        Route::new(Method::GET, "/v1/stats", stats, "Count containers").reply::<Stats>(),
-        Route::new(Method::GET, "/v1/classes", classes, "List classes").reply::<List<SandboxClass>>(),
+        Route::new(Method::GET, "/v1/stats", stats, "Count containers").reply::<Stats>().approver_too(),
+        Route::new(Method::GET, "/v1/classes", classes, "List classes")
+            .reply::<List<SandboxClass>>()
+            .approver_too(),
     ]
 }
 
@@ -53,7 +59,7 @@ async fn start(
     Json(request): Json<StartRequest>,
 ) -> Result<Json<Started>> {
     let need = Need { holder: request.holder, workdir: request.workdir, sandbox_id: None };
-    Ok(Json(Started { sandbox_id: app.gate.enter(&run, need).await?.session.sandbox_id.clone() }))
+    Ok(Json(Started { sandbox_id: app.gate.enter_to_read(&run, need).await?.session.sandbox_id.clone() }))
 }
 
 async fn delete(

@@ -16,7 +16,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         Route::new(Method::GET, "/livez", async || "ok\n", "Say that the process is alive").public(),
         Route::new(Method::GET, "/healthz", health, ready).reply::<Health>().public(),
-        Route::new(Method::GET, "/v1/health", health, ready).reply::<Health>(),
+        Route::new(Method::GET, "/v1/health", health, ready).reply::<Health>().approver_too(),
         Route::new(Method::GET, "/metrics", metrics, "Prometheus metrics").reply_as(OPEN_METRICS).public(),
     ]
 }

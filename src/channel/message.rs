@@ -99,6 +99,9 @@ pub struct Exec {
     pub grace_ms: Millis,
     /// Output past this is drained and dropped.
     pub output_budget: Option<u64>,
+    /// The same, for stdout and for stderr each.
+    #[serde(default)]
+    pub pipe_budget: Option<u64>,
     pub delivery: Delivery,
     /// Where the output is to start. Past 0 it joins a command, and never starts one.
     pub offset: u64,

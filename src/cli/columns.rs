@@ -18,15 +18,15 @@ pub struct Column<T> {
 }
 
 impl<T> Column<T> {
-    fn new(title: &'static str, cell: fn(&T) -> Option<String>) -> Self {
+    pub fn new(title: &'static str, cell: fn(&T) -> Option<String>) -> Self {
         Self { title, cell, wide: false, ticks: false }
     }
 
-    fn wide(title: &'static str, cell: fn(&T) -> Option<String>) -> Self {
+    pub fn wide(title: &'static str, cell: fn(&T) -> Option<String>) -> Self {
         Self { wide: true, ..Self::new(title, cell) }
     }
 
-    fn ticking(title: &'static str, cell: fn(&T) -> Option<String>) -> Self {
+    pub fn ticking(title: &'static str, cell: fn(&T) -> Option<String>) -> Self {
         Self { ticks: true, ..Self::new(title, cell) }
     }
 }

@@ -14,7 +14,10 @@ use super::{
 };
 use crate::{
     client::{Client, patiently},
-    model::{Lease, Sandbox, SandboxClass},
+    model::{
+        Lease, Sandbox, SandboxClass,
+        job::{JobStatus, ProposalStatus},
+    },
     settings::ClientArgs,
 };
 
@@ -22,7 +25,7 @@ const POLL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Get {
-    /// sandboxes (sbx), runs or classes, then any names; or TYPE/NAME
+    /// sandboxes (sbx), runs, classes, jobs or proposals, then any names; or TYPE/NAME
     #[arg(required = true, value_name = "TYPE [NAME]")]
     words: Vec<String>,
     /// The format, in place of a table
@@ -53,6 +56,8 @@ impl Get {
             Kind::Sandboxes => self.show::<Sandbox>(selection).await,
             Kind::Runs => self.show::<Lease>(selection).await,
             Kind::Classes => self.show::<SandboxClass>(selection).await,
+            Kind::Jobs => self.show::<JobStatus>(selection).await,
+            Kind::Proposals => self.show::<ProposalStatus>(selection).await,
         }
     }
 

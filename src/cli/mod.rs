@@ -11,6 +11,7 @@ mod exec;
 mod get;
 mod image;
 mod interrupt;
+mod job;
 mod lease;
 mod mcp;
 mod object;
@@ -48,7 +49,7 @@ enum Verb {
     Serve(ServeArgs),
     /// Run a command in a new sandbox, which then goes away
     Run(run::Run),
-    /// List sandboxes, runs or classes
+    /// List sandboxes, runs, classes, jobs or proposals
     Get(get::Get),
     /// Show a sandbox's state, the reason for it, its limits and its events
     Describe(describe::Describe),
@@ -66,6 +67,9 @@ enum Verb {
     PortForward(port_forward::PortForward),
     /// Remove a sandbox; a run that still holds its lease gets a new one
     Delete(delete::Delete),
+    /// Propose, approve, start and follow admitted jobs
+    #[command(subcommand)]
+    Job(job::Job),
     /// Check that `serve` would work with these settings, and say what to mend
     Doctor(ServeArgs),
     /// Ask a server whether it could run a command now
@@ -119,6 +123,7 @@ impl Verb {
             Self::Run(run) => return run.perform().await,
             Self::Exec(exec) => return exec.perform().await,
             Self::Mcp(mcp) => return mcp.perform().await,
+            Self::Job(job) => return job.perform().await,
             Self::Serve(args) => server::serve(args.resolve()?).await?,
             Self::Ps(ps) => ps.perform().await?,
             Self::Logs(logs) => logs.perform().await?,

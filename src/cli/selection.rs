@@ -13,12 +13,18 @@ pub enum Kind {
     Runs,
     #[value(aliases = ["class", "sandboxclasses", "sandboxclass"])]
     Classes,
+    #[value(alias = "job")]
+    Jobs,
+    #[value(alias = "proposal")]
+    Proposals,
 }
 
 impl Kind {
     fn parse(word: &str) -> Result<Self> {
         let kind = Self::from_str(word.trim_end_matches(".leasebox.dev"), true).ok();
-        kind.with_context(|| format!("there is no resource type {word:?}; use sandboxes, runs or classes"))
+        kind.with_context(|| {
+            format!("there is no resource type {word:?}; use sandboxes, runs, classes, jobs or proposals")
+        })
     }
 
     pub fn singular(self) -> &'static str {
@@ -26,6 +32,8 @@ impl Kind {
             Self::Sandboxes => "sandbox",
             Self::Runs => "run",
             Self::Classes => "class",
+            Self::Jobs => "job",
+            Self::Proposals => "proposal",
         }
     }
 }
@@ -66,7 +74,7 @@ pub fn run_id(name: &str) -> Result<RunId> {
 /// `RUN`, `sandbox/RUN` or `run/RUN`.
 pub fn one_run(word: &str) -> Result<RunId> {
     match word.split_once('/') {
-        Some((kind, name)) if Kind::parse(kind)? != Kind::Classes => run_id(name),
+        Some((kind, name)) if matches!(Kind::parse(kind)?, Kind::Sandboxes | Kind::Runs) => run_id(name),
         _ => run_id(word),
     }
 }

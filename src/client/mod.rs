@@ -5,6 +5,7 @@ mod commands;
 mod error;
 mod files;
 mod held;
+mod jobs;
 mod kubectl;
 mod socket;
 mod stream;

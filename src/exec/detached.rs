@@ -45,6 +45,15 @@ impl Commands {
     }
 }
 
+impl Access {
+    /// Makes a call about a detached command that should end within `timeout_ms`, with at most
+    /// `budget` bytes of output.
+    pub async fn detached(self, id: CommandId, call: &Call, timeout_ms: u64, budget: u64) -> Running {
+        let reader = self.session.link.caller().send(call).await;
+        Running::new(self, id, reader, Delivery::Detached).within(Some(timeout_ms), Some(budget))
+    }
+}
+
 async fn status(access: &Access, id: &CommandId) -> Result<CommandStatus> {
     match statuses(access, Some(id)).await?.pop() {
         Some(status) => Ok(status),

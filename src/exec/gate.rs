@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use crate::{
     channel::{Call, Grant, Refusal},
-    model::{Death, Error, Holder, Key, Reason, Removal, Result, Run, RunId, Term, run_missing},
+    model::{Death, Error, Holder, JobId, Key, Reason, Removal, Result, Run, RunId, Term, run_missing},
     reconcile::{Need, Reconciler, Session},
     runtime::{Channel, Link},
     store::Runs,
@@ -32,12 +32,32 @@ pub struct Access {
     term: Option<Term>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Work,
+    Read,
+    Job,
+}
+
 impl Gate {
     /// Admits new work, waiting for the sandbox if need be.
-    #[tracing::instrument(name = "admit", skip_all)]
     pub async fn enter(&self, id: &RunId, need: Need) -> Result<Access> {
-        let key = Key::Run(id.clone());
-        let mut term = self.check(id, &need).await?;
+        self.admit(id, Key::Run(id.clone()), need, Purpose::Work).await
+    }
+
+    /// For a call that can neither run nor write anything, which every class allows.
+    pub async fn enter_to_read(&self, id: &RunId, need: Need) -> Result<Access> {
+        self.admit(id, Key::Run(id.clone()), need, Purpose::Read).await
+    }
+
+    /// The sandbox of a job that was started. A need with no `sandbox_id` has it made, once.
+    pub async fn enter_job(&self, id: &RunId, job: &JobId, need: Need) -> Result<Access> {
+        self.admit(id, Key::Job(id.clone(), job.clone()), need, Purpose::Job).await
+    }
+
+    #[tracing::instrument(skip_all)]
+    async fn admit(&self, id: &RunId, key: Key, need: Need, purpose: Purpose) -> Result<Access> {
+        let mut term = self.check(id, &need, purpose).await?;
         let session = match self.reconciler.ready_sandbox(&key, &need) {
             Some(session) => session,
             None => {
@@ -45,7 +65,7 @@ impl Gate {
                 let session = timeout(START_PATIENCE, self.reconciler.sandbox(&key, need.clone())).await;
                 let session = session.map_err(late)??;
                 // The wait has made the read old.
-                term = self.check(id, &need).await?;
+                term = self.check(id, &need, purpose).await?;
                 session
             }
         };
@@ -72,9 +92,14 @@ impl Gate {
         self.runs.get(id).await?.ok_or_else(|| run_missing(id))
     }
 
-    async fn check(&self, id: &RunId, need: &Need) -> Result<Term> {
+    async fn check(&self, id: &RunId, need: &Need, purpose: Purpose) -> Result<Term> {
         let run = self.read(id).await?;
-        let term = run.may_execute(&need.holder)?;
+        // A job that was started goes on in a run that is being cancelled, as a command does.
+        let term =
+            if purpose == Purpose::Job { run.held_by(&need.holder) } else { run.may_execute(&need.holder) }?;
+        if purpose == Purpose::Work && !self.reconciler.class_of(&run).jobs.allow_exec {
+            return Err(Reason::PolicyDenied.error("the run's class runs admitted jobs only"));
+        }
         match (run.row.workdir.as_deref(), need.workdir.as_deref()) {
             (Some(own), Some(named)) if !own.is_empty() && own != named => {
                 Err(Reason::WorkdirMismatch.error("the run has another workdir"))

@@ -100,6 +100,7 @@ impl Commands {
             timeout_ms: command.timeout_ms,
             grace_ms: GRACE_MS,
             output_budget: command.output_budget,
+            pipe_budget: None,
             delivery: command.delivery,
             offset: command.offset,
             stdin,

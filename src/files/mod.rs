@@ -22,10 +22,12 @@ pub struct Place {
 
 impl Place {
     pub async fn of_run(gate: &Gate, run: &RunId, query: &FileQuery) -> Result<Self> {
-        query.check()?;
-        let FileQuery { uid, owner, workdir, sandbox_id, .. } = query.clone();
-        let access = gate.enter(run, Need { holder: Holder { uid, owner }, workdir, sandbox_id }).await?;
-        Ok(Self::new(access, &query.path))
+        Ok(Self::new(gate.enter(run, need(query)?).await?, &query.path))
+    }
+
+    /// For reading only, which a class that runs nothing but admitted jobs allows too.
+    pub async fn to_read(gate: &Gate, run: &RunId, query: &FileQuery) -> Result<Self> {
+        Ok(Self::new(gate.enter_to_read(run, need(query)?).await?, &query.path))
     }
 
     /// A relative path starts where commands do.
@@ -72,4 +74,10 @@ impl Place {
         let call = Call::File(Box::new(FileCall { grant: self.access.grant(), path: self.path, action }));
         Transfer::begin(self.access, &call).await
     }
+}
+
+fn need(query: &FileQuery) -> Result<Need> {
+    query.check()?;
+    let FileQuery { uid, owner, workdir, sandbox_id, .. } = query.clone();
+    Ok(Need { holder: Holder { uid, owner }, workdir, sandbox_id })
 }

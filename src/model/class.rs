@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     ByteSize, ClassName, ClassStatus, MAX_RULES, Millicores, Placement, Reason, Result, Rule, SecretName,
-    exec::require, sha256_hex,
+    exec::require,
+    job::{JobsSpec, Policy},
+    sha256_hex,
 };
 
 /// A kind of sandbox that a lease can ask for. What is left out comes from the class `default`.
@@ -46,6 +48,9 @@ pub struct SandboxClassSpec {
     /// Sandboxes kept ready for runs that mount nothing. It is not taken from `default`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<PoolSpec>,
+    /// What admitted jobs may do, and whether anything else may run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<JobsSpec>,
     /// When a run's sandbox is created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Start>,
@@ -140,6 +145,7 @@ pub struct Class {
     pub resources: Resources,
     pub network: NetworkSpec,
     pub pool: PoolSpec,
+    pub jobs: Policy,
     pub start: Start,
     pub max_lifetime_seconds: u32,
     pub runtime_class_name: Option<String>,
@@ -179,6 +185,7 @@ impl Default for Class {
             },
             network: NetworkSpec::default(),
             pool: PoolSpec::default(),
+            jobs: Policy::default(),
             start: Start::default(),
             max_lifetime_seconds: 7200,
             runtime_class_name: None,
@@ -206,6 +213,7 @@ impl Class {
             },
             network: spec.network.unwrap_or_else(|| self.network.clone()),
             pool: spec.pool.unwrap_or_default(),
+            jobs: self.jobs.derive(spec.jobs.unwrap_or_default()),
             start: spec.start.unwrap_or(self.start),
             max_lifetime_seconds: spec.max_lifetime_seconds.unwrap_or(self.max_lifetime_seconds),
             runtime_class_name: spec.runtime_class_name.or_else(|| self.runtime_class_name.clone()),
@@ -270,6 +278,7 @@ impl Class {
             }),
             network: Some(self.network.clone()),
             pool: Some(self.pool).filter(|pool| pool.size > 0),
+            jobs: Some(self.jobs.spec()),
             start: Some(self.start),
             max_lifetime_seconds: Some(self.max_lifetime_seconds),
             runtime_class_name: self.runtime_class_name.clone(),

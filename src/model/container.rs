@@ -2,12 +2,14 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
-use super::{Class, ClassName, Error, Holder, Reason, RunId, Workdir};
+use super::{Class, ClassName, Error, Holder, JobId, Reason, RunId, Workdir};
 
 /// What a sandbox is for. A key has one container at most, because it decides the name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
     Run(RunId),
+    /// An admitted job of a run.
+    Job(RunId, JobId),
     /// A place in a class's warm pool.
     Pool(ClassName, u16),
     /// A container in the scope, by id, whose name and labels give it no purpose.
@@ -18,7 +20,7 @@ impl Key {
     /// The run whose lease decides the key's fate.
     pub fn run(&self) -> Option<&RunId> {
         match self {
-            Self::Run(id) => Some(id),
+            Self::Run(id) | Self::Job(id, _) => Some(id),
             Self::Pool(..) | Self::Stray(_) => None,
         }
     }
@@ -28,6 +30,7 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Run(id) => id.fmt(f),
+            Self::Job(run, job) => write!(f, "job/{run}/{job}"),
             Self::Pool(class, place) => write!(f, "pool/{class}/{place}"),
             Self::Stray(id) => write!(f, "stray/{id}"),
         }
@@ -95,6 +98,9 @@ pub struct Blueprint {
     pub key: Key,
     pub binding: Binding,
     pub class: Arc<Class>,
+    /// For a job: the directories of the user's workspace that it sees, read only, and where. It
+    /// gets an `/output` too, and no skills.
+    pub job_mounts: Option<Vec<(Workdir, String)>>,
     /// How long its first grant will be.
     pub lease: Duration,
 }
@@ -120,6 +126,8 @@ pub enum Removal {
     WorkdirChanged,
     /// It waited in a pool whose class has changed or shrunk, or a claim on it failed.
     PoolChanged,
+    /// Its job has an ending, or was never started.
+    JobEnded,
     /// Processes of a command could not be shown to be gone.
     KillUnconfirmed,
 }
@@ -140,6 +148,7 @@ impl Removal {
             Self::Evicted => "evicted",
             Self::WorkdirChanged => "workdir_changed",
             Self::PoolChanged => "pool_changed",
+            Self::JobEnded => "job_ended",
             Self::KillUnconfirmed => "kill_unconfirmed",
         }
     }

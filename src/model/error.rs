@@ -60,6 +60,7 @@ macro_rules! reasons {
 reasons! {
     InvalidRequest: 400 "invalid_request" "correct_sandbox_request" "Correct the request.";
     Unauthorized: 401 "unauthorized" "provide_token" "Send the server's SANDBOX_RUNNER_TOKEN as a bearer token.";
+    Forbidden: 403 "forbidden" "use_other_token" "Approve with SANDBOX_APPROVER_TOKEN, and do the rest with SANDBOX_RUNNER_TOKEN.";
     NotFound: 404 "not_found" "correct_sandbox_request" "Check the name.";
     MethodNotAllowed: 405 "method_not_allowed" "correct_sandbox_request" "See /openapi.json for the routes.";
     TooLarge: 413 "request_too_large" "reduce_request" "Send less.";
@@ -106,6 +107,25 @@ reasons! {
     SandboxFailed: 503 "sandbox_failed" "check_image" "Run `leasebox doctor`, and check the class's image and limits.";
     SandboxDied: 503 "sandbox_died" "retry_later" "It is being replaced. If this repeats, look for what kills it, such as the memory limit.";
     SandboxUnverified: 503 "sandbox_unverified" "check_engine" "The engine did not apply what was asked for. Check its configuration and the host data directory.";
+
+    FeatureDisabled: 403 "feature_disabled" "enable_docker_sandbox" "Start the server with SANDBOX_JOBS=true and a SANDBOX_APPROVER_TOKEN.";
+    ManagedEgressUnavailable: 409 "managed_egress_unavailable" "use_network_disabled" "Set network.mode to disabled, or use a class whose network is an Allowlist.";
+    ApprovalRequired: 403 "approval_required" "request_approval" "Have an approver approve the proposal, then ask again under a new Idempotency-Key.";
+    PolicyDenied: 403 "policy_denied" "stay_within_policy" "Propose a job within the class's executables, resources and network.";
+    PermissionDenied: 403 "permission_denied" "take_lease" "Only the holder of a running run's lease gets a job admitted.";
+    BudgetExhausted: 409 "budget_exhausted" "raise_budget" "Have an approver raise the run's budget, or start another run.";
+    AuthorityChanged: 409 "authority_changed" "propose_again" "Propose the job again, and have it approved under today's terms.";
+    IdempotencyConflict: 409 "idempotency_conflict" "use_new_idempotency_key" "Give each request its own Idempotency-Key.";
+    AlreadyDecided: 409 "already_decided" "propose_again" "A decision stands. Propose the job again, or cancel it if it was admitted.";
+    AlreadyStarted: 409 "already_started" "read_job_status" "A job starts once; read its status.";
+    TooManyEntries: 409 "too_many_entries" "start_new_run" "Reuse an Idempotency-Key, or start another run.";
+    JobCancelled: 409 "job_cancelled" "propose_again" "Propose the job again if it is still wanted.";
+    JobInterrupted: 409 "job_interrupted" "propose_again" "The command did not run; propose it again.";
+    JobFailed: 409 "job_failed" "read_job_logs" "Read the job's logs.";
+    JobTimedOut: 409 "job_timed_out" "raise_timeout" "Raise timeout_seconds, and the run's budget if that narrowed it.";
+    OutputRefused: 409 "output_refused" "correct_job_output" "Leave only regular files with clean names in /output: 64, of 4 MiB each and 16 MiB in all.";
+    OutputCorrupt: 409 "output_corrupt" "check_database" "Check the database: it gave back other bytes than it was given.";
+    OutputExpired: 404 "output_expired" "raise_retention" "Download sooner, or raise SANDBOX_JOBS_RETENTION_SECONDS.";
 
     DatabaseUnavailable: 503 "database_unavailable" "start_database" "Start the database, or correct its URL and grants.";
     DataRootUnusable: 503 "data_root_unusable" "repair_data_root" "Give the controller a writable data root with free space.";

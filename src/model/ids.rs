@@ -72,6 +72,21 @@ checked_text!(
 );
 
 checked_text!(
+    ProposalId,
+    "a proposal id is 1 to 64 letters, digits, '_' or '-'",
+    {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,64}$"},
+    |text| is_name(text, 64, "_-")
+);
+
+checked_text!(
+    /// An admission's id, which is its job's.
+    JobId,
+    "an admission id is 1 to 64 letters, digits, '_' or '-'",
+    {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,64}$"},
+    |text| is_name(text, 64, "_-")
+);
+
+checked_text!(
     ClassName,
     "a class name is 1 to 63 lower-case letters, digits, '.' or '-'",
     {"type": "string", "pattern": "^[a-z0-9.-]{1,63}$"},
@@ -139,6 +154,25 @@ impl Uid {
 impl CommandId {
     pub fn random() -> Self {
         Self(random_hex::<16>().into())
+    }
+}
+
+impl ProposalId {
+    pub const PREFIX: &str = "proposal-";
+
+    pub fn random() -> Self {
+        Self(format!("{}{}", Self::PREFIX, random_hex::<10>()).into())
+    }
+}
+
+impl JobId {
+    pub fn random() -> Self {
+        Self(format!("job-{}", random_hex::<10>()).into())
+    }
+
+    /// Sorts before every other.
+    pub fn least() -> Self {
+        Self("-".into())
     }
 }
 

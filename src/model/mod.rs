@@ -10,6 +10,7 @@ mod exec;
 mod files;
 mod frames;
 mod ids;
+pub mod job;
 mod naming;
 mod placement;
 mod quantity;

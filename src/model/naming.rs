@@ -37,6 +37,7 @@ impl Naming {
     pub fn name(&self, key: &Key) -> String {
         match key {
             Key::Run(id) => format!("{}-sandbox-{}-{id}", self.prefix, self.scope),
+            Key::Job(run, job) => format!("{}-job-{}-{run}.{job}", self.prefix, self.scope),
             Key::Pool(class, place) => format!("{}-pool-{}-{class}-{place}", self.prefix, self.scope),
             Key::Stray(id) => id.clone(),
         }
@@ -89,6 +90,9 @@ impl Naming {
         let (kind, rest) = name.strip_prefix(&self.prefix)?.split_once(&format!("-{}-", self.scope))?;
         let key = match kind {
             "-sandbox" => Key::Run(rest.parse().ok()?),
+            "-job" => rest
+                .rsplit_once('.')
+                .and_then(|(run, job)| Some(Key::Job(run.parse().ok()?, job.parse().ok()?)))?,
             "-pool" => rest
                 .rsplit_once('-')
                 .and_then(|(class, place)| Some(Key::Pool(class.parse().ok()?, place.parse().ok()?)))?,

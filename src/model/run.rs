@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Error, Owner, Reason, Removal, Result, RunId, Timestamp, Uid};
+use super::{ClassName, Error, Owner, Reason, Removal, Result, RunId, Timestamp, Uid};
 
 pub const RUNNING: &str = "running";
 pub const CANCEL_REQUESTED: &str = "cancel_requested";
@@ -80,6 +80,14 @@ impl Run {
             return Err(Removal::NotRunning);
         }
         Ok((Holder { uid, owner }, Term { as_of: self.read_at, until: self.read_at + remaining }))
+    }
+
+    pub fn class(&self) -> Result<ClassName> {
+        self.row
+            .class
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .map_or_else(|| Ok(ClassName::default()), str::parse)
     }
 
     /// Whether the row names this uid and owner, whatever the state of its lease.

@@ -5,6 +5,7 @@
 //! engine's event to a command, just wakes it. Nothing here is lost with the process: a relist
 //! rebuilds it all.
 
+mod jobs;
 mod pause;
 pub mod places;
 pub mod plan;
@@ -17,7 +18,7 @@ use std::{
     collections::BTreeMap,
     convert::Infallible,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -40,7 +41,7 @@ use self::{
 use crate::{
     model::{Classes, Death, Key, Reason, Removal, Result, Sandbox, Timestamp},
     runtime::{self, Channel, Link, Runtime},
-    store::{self, Runs},
+    store::{self, Orders, Runs},
     telemetry::METRICS,
 };
 
@@ -59,6 +60,7 @@ pub struct Config {
 pub struct Reconciler<L = Channel> {
     config: Config,
     runs: Arc<dyn Runs>,
+    orders: OnceLock<Arc<dyn Orders>>,
     runtime: Arc<dyn Runtime<L>>,
     slots: Mutex<BTreeMap<Key, Arc<Slot<L>>>>,
     places: Mutex<Places>,
@@ -74,8 +76,19 @@ pub struct Reconciler<L = Channel> {
 impl<L: Link> Reconciler<L> {
     pub fn new(config: Config, runs: Arc<dyn Runs>, runtime: Arc<dyn Runtime<L>>) -> Arc<Self> {
         let places = Mutex::new(Places::new(config.max_containers));
-        let (slots, counted, refilling, stands_by, stopped) = Default::default();
-        Arc::new(Self { config, runs, runtime, slots, places, counted, refilling, stands_by, stopped })
+        let (orders, slots, counted, refilling, stands_by, stopped) = Default::default();
+        Arc::new(Self {
+            config,
+            runs,
+            orders,
+            runtime,
+            slots,
+            places,
+            counted,
+            refilling,
+            stands_by,
+            stopped,
+        })
     }
 
     /// Follows hints and relists. Dropping the future stops every worker where it stands, which is
@@ -150,9 +163,10 @@ impl<L: Link> Reconciler<L> {
         keys.iter().for_each(|key| self.wake(key));
     }
 
-    /// Has the key's run read again.
+    /// Has the key's run read again, for its jobs too.
     pub fn wake(self: &Arc<Self>, key: &Key) {
         self.tell(key, |_| {});
+        self.jobs_of(key).iter().for_each(|job| self.tell(job, |_| {}));
     }
 
     /// The key's sandbox, once it is ready. From then on it counts as used.
@@ -191,7 +205,10 @@ impl<L: Link> Reconciler<L> {
 
     /// Returns once the key has no processes that its run, as it now stands, does not allow.
     pub async fn fence(self: &Arc<Self>, key: &Key) -> Result<()> {
-        self.ask(key, |inbox, answer| inbox.asks.fences.push(answer)).await
+        let fence =
+            |key: Key| async move { self.ask(&key, |inbox, answer| inbox.asks.fences.push(answer)).await };
+        let fences = [key.clone()].into_iter().chain(self.jobs_of(key)).map(fence);
+        futures::future::try_join_all(fences).await.map(drop)
     }
 
     /// Returns once the loop has no step left to take for the key.

@@ -115,6 +115,12 @@ impl Places {
         }
     }
 
+    /// Whether a command's request for a new place would succeed.
+    pub fn has_room(&self) -> bool {
+        let gives_way = |place: &Place| matches!(place, Place::Ahead | Place::Leaving { heir: None });
+        self.taken.len() < self.capacity || self.taken.values().any(gives_way)
+    }
+
     pub fn stop_waiting(&mut self, key: &Key) {
         self.waiting.remove(key);
     }

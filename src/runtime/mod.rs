@@ -12,7 +12,7 @@ use futures::stream::BoxStream;
 pub use self::link::{Channel, Link};
 use crate::{
     channel::Bounds,
-    model::{Blueprint, Check, Class, Container, Key, NetworkMode, Result},
+    model::{Blueprint, Check, Class, Container, Key, NetworkMode, Reason, Result},
     workspace::Workspace,
 };
 
@@ -52,7 +52,7 @@ pub trait Runtime<L = Channel>: Send + Sync {
     /// Turns a pooled container into the blueprint's, in one step that fails if the key has a
     /// container or if this one was ever claimed.
     async fn claim(&self, _pooled: &Container, _blueprint: &Blueprint) -> Result<Container> {
-        Err(crate::model::Reason::Internal.error("this runtime has no pools"))
+        Err(Reason::Internal.error("this runtime has no pools"))
     }
 
     /// Removes this very container, never a later one of its name, and returns once it is gone.
@@ -70,6 +70,17 @@ pub trait Inspect: Runtime {
 
     /// Whether a sandbox of this class could start now.
     async fn readiness(&self, class: &Class) -> Readiness;
+
+    /// The same for a job's class, with nothing taken from an earlier probe. Only a runtime that
+    /// honours [`Blueprint::job_mounts`] and every limit of a manifest may find one ready.
+    async fn job_readiness(&self, _class: &Class) -> Readiness {
+        let unfit =
+            Reason::PlatformUnsupported.error("jobs need SANDBOX_RUNTIME=docker, which can limit their pids");
+        Readiness {
+            checks: vec![Check { name: "platform".into(), outcome: Err(unfit) }],
+            ..Readiness::default()
+        }
+    }
 
     /// Whether the class is usable at all. It may cost more than a health check should.
     async fn admits(&self, class: &Arc<Class>) -> Result<()> {
@@ -102,7 +113,7 @@ impl Common {
             // A little late, so that a controller that is there gets to give the reason.
             lifetime_ms: (u64::from(binding.lifetime_seconds) + u64::from(once_claimed) + 3) * 1000,
             grace_ms: self.grace.as_millis() as u64,
-            max_commands: self.max_execs,
+            max_commands: if matches!(key, Key::Job(..)) { 1 } else { self.max_execs },
             kept_bytes: (class.resources.memory.0 / 8).min(128 << 20),
             proxy: class.network.mode == NetworkMode::Allowlist,
         }

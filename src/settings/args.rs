@@ -39,6 +39,16 @@ pub struct ServeArgs {
     /// How long a sandbox without a lease lingers before it exits by itself [default: 300]
     #[arg(long, env = "SANDBOX_GRACE_SECONDS", value_name = "N")]
     pub(super) grace_seconds: Option<Given>,
+    /// Admit jobs, which needs an approver token [default: false]
+    #[arg(long, env = "SANDBOX_JOBS", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, default_missing_value = "true")]
+    pub(super) jobs: Option<Given>,
+    /// The bearer token that approves jobs, and runs nothing
+    #[arg(long, env = "SANDBOX_APPROVER_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    pub(super) approver_token: Option<Given>,
+    /// How long jobs' logs and artifacts are kept [default: 604800, a week]
+    #[arg(long, env = "SANDBOX_JOBS_RETENTION_SECONDS", value_name = "N")]
+    pub(super) jobs_retention_seconds: Option<Given>,
     /// Sandboxes at once [default: 32]
     #[arg(long, env = "SANDBOX_CONTAINER_MAX_CONTAINERS", value_name = "N")]
     pub(super) max_containers: Option<Given>,

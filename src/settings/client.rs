@@ -22,6 +22,9 @@ pub struct ClientArgs {
     /// Its bearer token [default: <state>/token, for a server on this machine]
     #[arg(long, env = "SANDBOX_RUNNER_TOKEN", hide_env_values = true)]
     token: Option<Given>,
+    /// The token that approves jobs. Without another, it serves for reading too
+    #[arg(long, env = "SANDBOX_APPROVER_TOKEN", value_name = "TOKEN", hide_env_values = true)]
+    approver_token: Option<Given>,
     /// The state directory of a server on this machine [default: ~/.local/state/leasebox]
     #[arg(long, env = "SANDBOX_STATE_DIR", value_name = "DIR")]
     state_dir: Option<Given>,
@@ -49,10 +52,17 @@ impl ClientArgs {
 
     /// The token to send to `url`. One that a local server generated is never sent elsewhere.
     pub fn token_for(&self, url: &Uri) -> Result<Option<String>> {
-        match read(&self.token, token::parse)? {
+        let runner = match read(&self.token, token::parse)? {
             None if self.is_local(url) => token::stored(&state_dir(&self.state_dir)?),
             configured => Ok(configured),
-        }
+        };
+        runner?.map_or_else(|| read(&self.approver_token, token::parse), |token| Ok(Some(token)))
+    }
+
+    /// Prefers the approver token, if there is one.
+    pub fn into_approver(self) -> Self {
+        let is_set = |given: &Given| read(&Some(given.clone()), |_| Ok(())).is_ok_and(|it| it.is_some());
+        Self { token: self.approver_token.clone().filter(is_set).or(self.token), ..self }
     }
 
     fn is_local(&self, url: &Uri) -> bool {

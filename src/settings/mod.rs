@@ -37,6 +37,8 @@ pub struct Settings {
     /// `postgres://…` or `sqlite:/path`. `None` is SQLite in the state directory.
     pub database_url: Option<String>,
     pub attached: Option<AttachedTable>,
+    /// `None` unless jobs are enabled.
+    pub jobs: Option<JobSettings>,
     pub prefix: String,
     pub production: bool,
     pub classes: Classes,
@@ -68,6 +70,12 @@ pub struct AttachedTable {
     pub table: String,
 }
 
+#[derive(Clone)]
+pub struct JobSettings {
+    pub approver_token: String,
+    pub retention: Duration,
+}
+
 impl Settings {
     /// The configured token, or the one in the state directory, which is generated on first use.
     pub fn ensure_token(&self) -> anyhow::Result<String> {
@@ -76,7 +84,7 @@ impl Settings {
 }
 
 /// A UTF-8 file of at most `limit` bytes, without its byte order mark.
-fn read_text(file: &Path, limit: usize) -> io::Result<String> {
+pub fn read_text(file: &Path, limit: usize) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(file)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > limit {

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{getegid, geteuid};
 
 use super::{
-    AttachedTable, ImageArgs, ServeArgs, Settings,
+    AttachedTable, ImageArgs, JobSettings, ServeArgs, Settings,
     args::ClassArgs,
     classes,
     given::{Given, at_least, boolean, host_path, one_of, path, read, text, within},
@@ -49,6 +49,17 @@ impl ServeArgs {
         }
 
         let (files, state_dir) = (self.files, state_dir(&self.state_dir)?);
+        let approver_token = read(&self.approver_token, token::parse)?;
+        let retention = read(&self.jobs_retention_seconds, within(1..=10 * YEAR))?.unwrap_or(7 * 24 * 3600);
+        let jobs = read(&self.jobs, boolean)?.unwrap_or(false).then(|| {
+            let approver_token = approver_token.context("SANDBOX_JOBS needs a SANDBOX_APPROVER_TOKEN")?;
+            let runner_token = if token.is_some() { token.clone() } else { token::stored(&state_dir)? };
+            ensure!(
+                runner_token.as_ref() != Some(&approver_token),
+                "SANDBOX_APPROVER_TOKEN must differ from SANDBOX_RUNNER_TOKEN, or a worker could approve its own jobs"
+            );
+            Ok(JobSettings { approver_token, retention: Duration::from_secs(retention.into()) })
+        });
         let own = |id: u32| if geteuid().is_root() || id == 0 { 1000 } else { id };
         let ids = || within(1..=i32::MAX as u32);
         Ok(Settings {
@@ -56,6 +67,7 @@ impl ServeArgs {
             listen: listen(&self.listen)?,
             database_url: read(&self.database_url, database_url)?,
             attached,
+            jobs: jobs.transpose()?,
             prefix,
             production,
             classes,

@@ -1,6 +1,7 @@
 //! Desired state: leasebox's own `agent_runs`, or an application's.
 
 mod attached;
+mod ledger;
 mod own;
 mod pool;
 mod postgres;
@@ -11,10 +12,11 @@ mod table;
 use async_trait::async_trait;
 pub use attached::Attached;
 use futures::stream::BoxStream;
+pub use ledger::{IdempotencyKey, Keyed, Ledger, OpenJob, Standing};
 pub use own::{Location, Own};
 pub use stores::Stores;
 
-use crate::model::{Chore, Result, Run, RunId};
+use crate::model::{Chore, JobId, Result, Run, RunId, job::Job};
 
 /// The runs that have a sandbox, for a store that has to poll.
 pub type Watched = Box<dyn Fn() -> Vec<RunId> + Send + Sync>;
@@ -42,4 +44,11 @@ pub trait Runs: Send + Sync {
 
     /// Hints about rows that others change. The stream never ends; it reconnects by itself.
     fn changes(&self, watched: Watched) -> BoxStream<'static, Change>;
+}
+
+/// What the reconciler needs of the ledger.
+#[async_trait]
+pub trait Orders: Send + Sync {
+    /// A fresh read of a job, if it was started and has no ending.
+    async fn under_way(&self, id: &JobId) -> Result<Option<Job>>;
 }

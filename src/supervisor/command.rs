@@ -131,7 +131,7 @@ fn number(signal: Signal) -> process::Signal {
 impl Execution {
     pub async fn run(self, supervisor: &Supervisor, command: &Command) -> Reply<Exit> {
         let Self { exec, descriptors, mut stdout, mut stderr } = self;
-        let drain = Drain::new(supervisor, command, exec.output_budget.unwrap_or(u64::MAX));
+        let drain = Drain::new(supervisor, command, &exec);
         let draining = async {
             tokio::join!(drain.until_closed(Some(&mut stdout)), drain.until_closed(stderr.as_mut()));
             pending().await

@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 
 use super::{Supervisor, command::Command, stdio};
-use crate::channel::Pipe;
+use crate::channel::{Exec, Pipe};
 
 /// The most that a command can make a pipe hold.
 const MAX_LEFT: usize = 1 << 20;
@@ -28,12 +28,16 @@ pub struct Drain<'a> {
     supervisor: &'a Supervisor,
     command: &'a Command,
     budget: Cell<u64>,
+    /// Of stdout, and of stderr.
+    pipe_budgets: [Cell<u64>; 2],
     pub truncated: Cell<bool>,
 }
 
 impl<'a> Drain<'a> {
-    pub fn new(supervisor: &'a Supervisor, command: &'a Command, budget: u64) -> Self {
-        Self { supervisor, command, budget: budget.into(), truncated: false.into() }
+    pub fn new(supervisor: &'a Supervisor, command: &'a Command, exec: &Exec) -> Self {
+        let budget = |limit: Option<u64>| Cell::new(limit.unwrap_or(u64::MAX));
+        let (budget, pipe_budgets) = (budget(exec.output_budget), [exec.pipe_budget; 2].map(budget));
+        Self { supervisor, command, budget, pipe_budgets, truncated: false.into() }
     }
 
     /// Cancel safe.
@@ -49,7 +53,7 @@ impl<'a> Drain<'a> {
                 read_size = stdio::LARGE_PIPE;
             }
             // Only a full buffer is handed over, as what is kept must not pin spare capacity.
-            match self.spend(read) {
+            match self.spend(*name, read) {
                 full if full == buffer.capacity() => self.pass_on(*name, buffer.split().freeze()),
                 kept => self.pass_on(*name, Bytes::copy_from_slice(&buffer[..kept])),
             }
@@ -64,13 +68,15 @@ impl<'a> Drain<'a> {
             && let Ok(read @ 1..) = rustix::io::read(pipe, &mut buffer)
         {
             taken += read;
-            self.pass_on(*name, Bytes::copy_from_slice(&buffer[..self.spend(read)]));
+            self.pass_on(*name, Bytes::copy_from_slice(&buffer[..self.spend(*name, read)]));
         }
     }
 
     /// How many of the bytes just read are within the budget.
-    fn spend(&self, read: usize) -> usize {
-        let kept = self.budget.get().min(read as u64);
+    fn spend(&self, name: Pipe, read: usize) -> usize {
+        let own = &self.pipe_budgets[usize::from(name == Pipe::Stderr)];
+        let kept = self.budget.get().min(own.get()).min(read as u64);
+        own.update(|budget| budget - kept);
         self.budget.update(|budget| budget - kept);
         self.truncated.update(|truncated| truncated || kept < read as u64);
         kept as usize

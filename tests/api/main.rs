@@ -22,6 +22,7 @@ mod hardening;
 mod health;
 mod http;
 mod interference;
+mod jobs;
 mod leases;
 mod mounts;
 mod pools;

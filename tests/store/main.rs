@@ -3,7 +3,9 @@
 mod attached;
 mod connections;
 mod fixture;
+#[macro_use]
 mod leases;
+mod ledger;
 mod outages;
 mod own_postgres;
 mod own_sqlite;

@@ -16,6 +16,7 @@ pub struct Api {
     pub token: Option<String>,
     /// Starts the id of each run made here.
     pub(super) tag: String,
+    headers: Vec<(&'static str, String)>,
     agent: Agent,
 }
 
@@ -27,11 +28,21 @@ impl Api {
             .http_status_as_error(false)
             .max_idle_connections(0)
             .timeout_global(Some(Duration::from_secs(90)));
-        Self { url: url.into(), token: Some(token.into()), tag: unique("run"), agent: config.build().into() }
+        Self {
+            url: url.into(),
+            token: Some(token.into()),
+            tag: unique("run"),
+            headers: Vec::new(),
+            agent: config.build().into(),
+        }
     }
 
     pub fn with_token(&self, token: Option<&str>) -> Self {
         Self { token: token.map(Into::into), ..self.clone() }
+    }
+
+    pub fn with_header(&self, name: &'static str, value: &str) -> Self {
+        Self { headers: [&self.headers[..], &[(name, value.into())]].concat(), ..self.clone() }
     }
 
     /// A new run, with no lease yet.
@@ -85,6 +96,8 @@ impl Api {
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
         }
+        let request =
+            self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
         match body {
             [] => self.agent.run(request.body(())?),
             _ => self.agent.run(request.header("content-type", "application/json").body(body)?),

@@ -32,6 +32,8 @@ struct State {
     rules: Vec<Rule>,
     /// Text in a request's body, and what the engine gets in its place.
     rewrite: Option<(String, String)>,
+    /// The same, for replies.
+    misreport: Option<(String, String)>,
     connections: Vec<UnixStream>,
     closed: bool,
 }
@@ -97,6 +99,12 @@ impl Proxy {
     pub fn rewrite(&self, from: &str, to: &str) {
         assert_eq!(from.len(), to.len());
         self.shared.state.lock().rewrite = Some((from.into(), to.into()));
+    }
+
+    /// Makes the engine seem to be another. The length of its replies must stay the same.
+    pub fn misreport(&self, from: &str, to: &str) {
+        assert_eq!(from.len(), to.len());
+        self.shared.state.lock().misreport = Some((from.into(), to.into()));
     }
 
     pub fn requests(&self, pattern: &str) -> Vec<String> {
@@ -201,6 +209,11 @@ impl Connection {
         while let size @ 1.. = (&self.engine).read(&mut buffer)? {
             let request = self.request.lock().clone();
             self.shared.pass(&[Fault::HoldReply, Fault::HoldFirstReply, Fault::DropReply], &request)?;
+            if let Some((from, to)) = &self.shared.state.lock().misreport {
+                while let Some(at) = buffer[..size].windows(from.len()).position(|it| it == from.as_bytes()) {
+                    buffer[at..at + to.len()].copy_from_slice(to.as_bytes());
+                }
+            }
             (&self.client).write_all(&buffer[..size])?;
         }
         Ok(())

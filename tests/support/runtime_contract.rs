@@ -58,7 +58,13 @@ fn blueprint(subject: &impl Subject, run: &str) -> Blueprint {
         lifetime_seconds: class.max_lifetime_seconds,
         restarts: 2,
     };
-    Blueprint { key: Key::Run(run.parse().unwrap()), binding, class: class.into(), lease: LEASE }
+    Blueprint {
+        key: Key::Run(run.parse().unwrap()),
+        binding,
+        class: class.into(),
+        job_mounts: None,
+        lease: LEASE,
+    }
 }
 
 async fn linked<S: Subject>(subject: &S, run: &str) -> (Arc<dyn Runtime<S::Link>>, Container, S::Link) {

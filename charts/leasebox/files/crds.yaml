@@ -57,6 +57,49 @@ spec:
                   type: object
                 nullable: true
                 type: array
+              jobs:
+                description: What admitted jobs may do, and whether anything else may run.
+                nullable: true
+                properties:
+                  allowExec:
+                    description: >-
+                      False refuses plain commands, file writes and ports, so that only admitted jobs
+                      run.
+                    nullable: true
+                    type: boolean
+                  budget:
+                    description: What the jobs of one run may use in all.
+                    nullable: true
+                    properties:
+                      calls:
+                        description: Jobs that may be admitted.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      seconds:
+                        description: Wall-clock seconds for which jobs may run.
+                        format: uint32
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                    type: object
+                  executables:
+                    description: What a manifest may name as its executable, letter for letter. `*` is anything.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  permissionMode:
+                    description: The mode of a run that was given none. No mode replaces an approval.
+                    enum:
+                    - approval
+                    - full_access
+                    - debug
+                    - null
+                    nullable: true
+                    type: string
+                type: object
               maxLifetimeSeconds:
                 description: The age at which a sandbox is replaced, whatever its lease.
                 format: uint32

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
+
 use super::super::{
     Reconciler,
     plan::{Want, Wanted},
@@ -9,7 +11,7 @@ use super::super::{
     slot::{Asks, command_lost},
 };
 use crate::model::{
-    Chore, Class, ClassName, Error, Holder, Key, Removal, Result, Run, Start, Workdir, run_missing,
+    Chore, Class, Error, Holder, JobId, Key, Removal, Result, Run, Start, Workdir, run_missing,
 };
 
 pub enum Desire {
@@ -18,6 +20,13 @@ pub enum Desire {
     Missing(Removal, Error),
     /// A place in a pool that its class still has.
     Pool(Order),
+    /// A job that was started and has no ending.
+    Job {
+        run: Box<Run>,
+        holder: Holder,
+        order: Result<Order>,
+        is_launched: bool,
+    },
     Run {
         run: Box<Run>,
         /// What the row asks for. An error keeps a sandbox that exists, and creates none.
@@ -29,13 +38,16 @@ pub enum Desire {
 pub struct Order {
     pub class: Arc<Class>,
     pub workdir: Option<Workdir>,
+    pub job_mounts: Option<Vec<(Workdir, String)>>,
 }
 
 impl Desire {
     pub async fn read<L>(shared: &Reconciler<L>, key: &Key) -> Self {
         if let Key::Pool(class, place) = key {
             return match shared.config.classes.get(class) {
-                Ok(class) if *place < class.pool.size => Self::Pool(Order { class, workdir: None }),
+                Ok(class) if *place < class.pool.size => {
+                    Self::Pool(Order { class, workdir: None, job_mounts: None })
+                }
                 _ => Self::Missing(Removal::PoolChanged, command_lost()),
             };
         }
@@ -45,15 +57,39 @@ impl Desire {
         match shared.runs.get(id).await {
             Err(error) => Self::Unknown(error),
             Ok(None) => Self::Missing(Removal::RunMissing, run_missing(id)),
+            Ok(Some(run)) if let Key::Job(_, job) = key => Self::of_job(shared, run, job).await,
             Ok(Some(run)) => {
                 let order = (|| {
-                    let class = parse::<ClassName>(&run.row.class)?.unwrap_or_default();
-                    Ok(Order { class: shared.config.classes.get(&class)?, workdir: parse(&run.row.workdir)? })
+                    let class = run.class()?;
+                    Ok(Order {
+                        class: shared.config.classes.get(&class)?,
+                        workdir: parse(&run.row.workdir)?,
+                        job_mounts: None,
+                    })
                 })();
                 // A faulty order is tried at once, so that its status says what is wrong.
-                let eager = order.as_ref().map_or(true, |order: &Order| order.class.start == Start::OnLease);
+                let eager = order.as_ref().map_or(true, |order: &Order| {
+                    order.class.start == Start::OnLease && order.class.jobs.allow_exec
+                });
                 Self::Run { run: Box::new(run), order, starts_on_lease: eager && !shared.config.attached }
             }
+        }
+    }
+
+    async fn of_job<L>(shared: &Reconciler<L>, run: Run, id: &JobId) -> Self {
+        let job = match OptionFuture::from(shared.orders.get().map(|orders| orders.under_way(id))).await {
+            Some(Ok(Some(job))) => job,
+            Some(Err(error)) => return Self::Unknown(error),
+            _ => return Self::Missing(Removal::JobEnded, command_lost()),
+        };
+        let order = job.class(&shared.config.classes).and_then(|class| {
+            Ok(Order { class: class.into(), workdir: None, job_mounts: Some(job.proposal.mounts()?) })
+        });
+        Self::Job {
+            run: run.into(),
+            holder: job.proposal.holder,
+            order,
+            is_launched: job.sandbox_id.is_some(),
         }
     }
 
@@ -66,7 +102,7 @@ impl Desire {
 
     pub fn run(&self) -> Option<&Run> {
         match self {
-            Self::Run { run, .. } => Some(run),
+            Self::Run { run, .. } | Self::Job { run, .. } => Some(run),
             _ => None,
         }
     }
@@ -74,20 +110,21 @@ impl Desire {
     pub fn order(&self) -> Result<&Order> {
         match self {
             Self::Pool(order) => Ok(order),
-            Self::Run { order, .. } => order.as_ref().map_err(Error::clone),
+            Self::Run { order, .. } | Self::Job { order, .. } => order.as_ref().map_err(Error::clone),
             Self::Unknown(error) | Self::Missing(_, error) => Err(error.clone()),
         }
     }
 
     pub fn chore(&self) -> Option<Chore> {
-        self.run()?.chore
+        // Only the run's own key can tell that nothing of the run is left.
+        self.run()?.chore.filter(|chore| *chore == Chore::RecordLapse || matches!(self, Self::Run { .. }))
     }
 
     /// Whether `holder` may have the key's sandbox.
     pub fn admits(&self, holder: &Holder) -> Result<()> {
         match self {
             Self::Pool(_) => Err(command_lost()),
-            Self::Run { run, .. } => run.held_by(holder).map(drop),
+            Self::Run { run, .. } | Self::Job { run, .. } => run.held_by(holder).map(drop),
             Self::Unknown(error) | Self::Missing(_, error) => Err(error.clone()),
         }
     }
@@ -98,6 +135,15 @@ impl Desire {
             Self::Unknown(_) => return Wanted::Unknown,
             Self::Pool(order) => return Wanted::Sandbox(pools::want(&order.class)),
             Self::Missing(reason, _) => return Wanted::Nothing(*reason),
+            Self::Job { run, holder, is_launched, .. } => {
+                let create = !is_launched && asks.sandboxes.iter().any(|(need, _)| need.sandbox_id.is_none());
+                return match run.lease() {
+                    Ok((now, term)) if now == *holder => {
+                        Wanted::Sandbox(Want { holder: now, term, workdir: None, create })
+                    }
+                    other => Wanted::Nothing(other.err().unwrap_or(Removal::OwnerChanged)),
+                };
+            }
             Self::Run { run, starts_on_lease, .. } => (run, *starts_on_lease),
         };
         run.lease().map_or_else(Wanted::Nothing, |(holder, term)| {

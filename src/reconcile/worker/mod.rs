@@ -281,6 +281,7 @@ impl<L: Link> Worker<L> {
     fn is_idle(&self, desire: &Desire) -> bool {
         let follows_lease = match desire.wanted(&self.asks) {
             Wanted::Nothing(_) => desire.chore().is_some(),
+            _ if matches!(self.key, Key::Job(..)) => false,
             _ => {
                 matches!(desire, Desire::Pool(_)) || !self.shared.config.attached || self.restart.failures > 0
             }

@@ -10,12 +10,12 @@ use super::{
         places::Answer,
         plan::{Action, Want, Wanted},
         pools,
-        slot::{Session, Usage},
+        slot::{Session, Usage, command_lost},
     },
     Desire, Step, Subject, Tie, Worker,
 };
 use crate::{
-    model::{Binding, Blueprint, Container, Death, Error, Key, Phase, Reason, Removal, Result},
+    model::{Binding, Blueprint, Chore, Container, Death, Error, Key, Phase, Reason, Removal, Result},
     runtime::Link,
     telemetry::METRICS,
 };
@@ -34,6 +34,9 @@ impl<L: Link> Worker<L> {
         match (action, &mut self.subject) {
             (Action::Complete(chore), _) => {
                 if let Some(run) = desire.run() {
+                    if chore == Chore::ConfirmCleanup {
+                        self.shared.settle_jobs(&self.key).await?;
+                    }
                     self.shared.runs.complete(&run.id, chore).await?;
                 }
             }
@@ -61,6 +64,10 @@ impl<L: Link> Worker<L> {
     }
 
     async fn create(&mut self, Want { holder, workdir, term, .. }: Want, desire: &Desire) -> Result<Step> {
+        if matches!(self.key, Key::Job(..)) && self.next_restart.is_some() {
+            self.refuse_commands(&command_lost());
+            return Ok(Step::Taken);
+        }
         let for_command = !self.asks.sandboxes.is_empty();
         if self.restart.until().is_some() {
             // A command is worth a try of its own, unless the sandbox is in a crash loop.
@@ -72,8 +79,8 @@ impl<L: Link> Worker<L> {
                 return Ok(Step::Deferred);
             }
         }
-        let class = match desire.order() {
-            Ok(order) => order.class.clone(),
+        let (class, job_mounts) = match desire.order() {
+            Ok(order) => (order.class.clone(), order.job_mounts.clone()),
             Err(error) => {
                 self.start_failed(error);
                 return Ok(Step::Taken);
@@ -92,7 +99,7 @@ impl<L: Link> Worker<L> {
             restarts: restarts.map_or(0, |(_, count)| *count),
         };
         let (blueprint, began) = (
-            Blueprint { key: self.key.clone(), binding, class, lease: term.until - term.as_of },
+            Blueprint { key: self.key.clone(), binding, class, job_mounts, lease: term.until - term.as_of },
             Instant::now(),
         );
         if let Some(claim) = self.shared.claim(&blueprint) {
@@ -175,8 +182,7 @@ impl<L: Link> Worker<L> {
             }
             Answer::After(other) => self.shared.wake(&other),
             Answer::Full => {
-                let limit = self.shared.config.max_containers;
-                let error = Reason::AtCapacity.error(format!("all {limit} places for a sandbox are in use"));
+                let error = self.shared.at_capacity();
                 self.refuse_commands(&error);
                 self.failure = Some(error);
             }

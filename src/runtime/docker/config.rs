@@ -16,12 +16,21 @@ use super::{
 };
 use crate::{
     channel::{BINARY, BOUNDS_VARIABLE, MOUNT, SECRET_VARIABLE},
-    model::{Blueprint, HOME, NetworkMode, Reason, Result},
+    model::{
+        Blueprint, HOME, NetworkMode, Reason, Result,
+        job::{MAX_OUTPUT, OUTPUT},
+    },
     runtime::Common,
     workspace::{Checked, SandboxUser},
 };
 
 const CPU_PERIOD_MICROS: i64 = 100_000;
+/// Neither an image nor an engine may give these to a job.
+#[rustfmt::skip]
+const PROXY_VARIABLES: [&str; 10] = [
+    "http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy",
+    "HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY",
+];
 
 /// A directory of the host that a sandbox sees.
 pub struct Bind {
@@ -75,6 +84,16 @@ impl Recipe<'_> {
             ("/tmp".into(), format!("rw,exec,nosuid,nodev,size={},mode=1777", limits.tmp.0)),
         ];
 
+        let is_job = blueprint.job_mounts.is_some();
+        // Larger than what is kept, so that a job that writes too much is told so and not cut short.
+        let output = is_job
+            .then(|| (OUTPUT.into(), format!("rw,noexec,nosuid,nodev,size={},mode=1777", 4 * MAX_OUTPUT)));
+        // A bare name unsets a variable on Docker, where Podman would take the host's value.
+        let unset = |name| {
+            if matches!(self.dialect, Dialect::Docker) { String::from(name) } else { format!("{name}=") }
+        };
+        let no_proxy = PROXY_VARIABLES.into_iter().filter(|_| is_job).map(unset);
+
         let host_config = HostConfig {
             readonly_rootfs: Some(true),
             cap_drop: Some(vec!["ALL".into()]),
@@ -86,7 +105,7 @@ impl Recipe<'_> {
             nano_cpus: Some(limits.cpu.0 as i64 * 1_000_000),
             pids_limit: Some(limits.pids.into()),
             mounts: Some(mounts),
-            tmpfs: Some(tmpfs.into()),
+            tmpfs: Some(tmpfs.into_iter().chain(output).collect()),
             runtime: class.runtime_class_name.clone(),
             init: Some(false),
             log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
@@ -95,10 +114,12 @@ impl Recipe<'_> {
         ContainerCreateBody {
             image: Some(self.image),
             entrypoint: Some(vec![format!("{MOUNT}/{BINARY}")]),
-            env: Some(vec![
-                format!("{SECRET_VARIABLE}={}", self.secret),
-                format!("{BOUNDS_VARIABLE}={bounds}"),
-            ]),
+            env: Some(
+                [format!("{SECRET_VARIABLE}={}", self.secret), format!("{BOUNDS_VARIABLE}={bounds}")]
+                    .into_iter()
+                    .chain(no_proxy)
+                    .collect(),
+            ),
             user: Some(format!("{uid}:{gid}")),
             hostname: Some(HOSTNAME.into()),
             working_dir: Some("/".into()),
@@ -153,6 +174,13 @@ pub fn verify(asked: &ContainerCreateBody, found: &ContainerInspectResponse) -> 
     // Podman reports a share of the CPU as the quota that it comes to.
     let quota = want.nano_cpus.map(|nanos| nanos / (1_000_000_000 / CPU_PERIOD_MICROS));
 
+    let proxies = |env: &Option<Vec<String>>| -> Vec<String> {
+        let is_proxy =
+            |entry: &&String| entry.split('=').next().is_some_and(|name| PROXY_VARIABLES.contains(&name));
+        env.iter().flatten().filter(is_proxy).cloned().collect()
+    };
+    let (unset, found_proxies) = (proxies(&asked.env), found.config.as_ref().map(|it| proxies(&it.env)));
+
     let properties = [
         ("image", image(&found.image) == image(&asked.image)),
         ("user", found.config.as_ref().is_some_and(|config| config.user == asked.user)),
@@ -174,6 +202,10 @@ pub fn verify(asked: &ContainerCreateBody, found: &ContainerInspectResponse) -> 
                 && has.port_bindings.as_ref().is_none_or(|it| it.is_empty()),
         ),
         ("name resolution", none(&has.dns) && none(&has.extra_hosts) && none(&has.links)),
+        (
+            "proxy variables",
+            unset.is_empty() || found_proxies.is_some_and(|all| all.iter().all(|it| unset.contains(it))),
+        ),
         ("memory limit", has.memory == want.memory),
         // -1 is what an engine reports on a kernel that does not account for swap.
         ("swap limit", has.memory_swap == want.memory_swap || (has.memory_swap == Some(-1) && !has_swap())),

@@ -118,8 +118,15 @@ impl Docker {
     }
 
     /// The user's directories that the sandbox sees, each checked just now.
-    fn binds(&self, Blueprint { binding, .. }: &Blueprint) -> Result<Vec<Bind>> {
+    fn binds(&self, Blueprint { binding, job_mounts, .. }: &Blueprint) -> Result<Vec<Bind>> {
         let (workspace, user) = (&self.common.workspace, &binding.uid_directory);
+        if let Some(mounts) = job_mounts {
+            let bind = |(source, target): &(_, String)| {
+                let checked = workspace.mount_source(user, source)?;
+                Ok(Bind::read_only(&workspace.data_root, &self.host.data_root, checked, target.clone()))
+            };
+            return mounts.iter().map(bind).collect();
+        }
         let mut binds = Vec::new();
         if let Some(workdir) = &binding.workdir {
             let checked = workspace.workdir(user, workdir)?;
@@ -325,6 +332,11 @@ impl Inspect for Docker {
             .await?
             .map(|found| observed::inspected(&self.naming, found).ok_or_else(foreign))
             .transpose()
+    }
+
+    async fn job_readiness(&self, class: &Class) -> Readiness {
+        self.pins.forget_facts();
+        self.readiness(class).await
     }
 
     async fn readiness(&self, class: &Class) -> Readiness {

@@ -73,6 +73,10 @@ impl Pins {
         Readiness { version: Some(version), image_reference: image.ok(), checks }
     }
 
+    pub fn forget_facts(&self) {
+        self.facts.lock().take();
+    }
+
     async fn facts(&self, engine: &Engine) -> Result<Facts> {
         if let Some((_, facts)) = self.facts.lock().clone().filter(|(read, _)| read.elapsed() < FACTS_KEEP) {
             return Ok(facts);

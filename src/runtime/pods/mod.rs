@@ -267,8 +267,10 @@ impl Inspect for Pods {
             restarts: 0,
         };
         let key = Key::Stray(format!("{}-trial", self.release.name));
-        let asked =
-            self.manifest(&Blueprint { key, binding, class: class.clone(), lease: Duration::ZERO }, &[]);
+        let asked = self.manifest(
+            &Blueprint { key, binding, class: class.clone(), job_mounts: None, lease: Duration::ZERO },
+            &[],
+        );
         let trial = PostParams { dry_run: true, ..Default::default() };
         manifest::verify(&asked, &call("create its Pods", self.api.create(&trial, &asked)).await?)
     }

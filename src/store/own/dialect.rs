@@ -10,6 +10,8 @@ pub struct Dialect {
     /// Runs on each new connection.
     pub setup: &'static str,
     pub begin: &'static str,
+    /// Holds a name in a numbered space until the transaction ends, where `begin` does not hold all.
+    pub lock: Option<&'static str>,
     /// How many transactions may write at once.
     pub writers: usize,
     pub migrator: fn() -> Migrator,
@@ -27,6 +29,7 @@ pub const SQLITE: Dialect = Dialect {
     describe: "SELECT 'SQLite ' || sqlite_version()",
     setup: "PRAGMA busy_timeout = 2800",
     begin: "BEGIN IMMEDIATE",
+    lock: None,
     // More would only poll for SQLite's one lock, in no fair order.
     writers: 1,
     migrator: || sqlx::migrate!("migrations/sqlite"),
@@ -43,6 +46,7 @@ pub const POSTGRES: Dialect = Dialect {
             SET lock_timeout = '2800ms'; SET idle_in_transaction_session_timeout = '5s'; \
             SET client_min_messages = warning",
     begin: "BEGIN",
+    lock: Some("SELECT 1 FROM pg_advisory_xact_lock($1, hashtext($2))"),
     writers: 4,
     migrator: || sqlx::migrate!("migrations/postgres"),
     // The key spells "leasebox". IF NOT EXISTS would need the right to create schemas either way.

@@ -14,7 +14,7 @@ use std::{collections::HashSet, sync::Arc};
 use async_trait::async_trait;
 use claim::Claim;
 pub use database::Location;
-use database::{Backend, Database};
+pub(super) use database::{Backend, Database};
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
@@ -27,7 +27,7 @@ use crate::model::{CANCEL_REQUESTED, Chore, Holder, LeaseRequest, RUNNING, Reaso
 
 #[derive(Clone)]
 pub struct Own {
-    database: Arc<Database>,
+    pub(super) database: Arc<Database>,
     sql: Arc<Statements>,
 }
 

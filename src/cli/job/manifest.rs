@@ -1,0 +1,20 @@
+//! A manifest's file.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+
+use crate::{model::job::Manifest, settings::read_text};
+
+/// Room for indentation and comments around the 64 KiB that count.
+const MAX_FILE: usize = 1 << 20;
+
+/// YAML's parser reads JSON too.
+pub fn read(file: &Path) -> Result<Manifest> {
+    let parse = || {
+        let text = read_text(if file == "-" { Path::new("/dev/stdin") } else { file }, MAX_FILE)?;
+        serde_saphyr::from_str(&text)
+            .map_err(|error| anyhow!("{}", error.to_string().trim_start_matches("error: ")))
+    };
+    parse().with_context(|| file.display().to_string())
+}
