@@ -15,8 +15,8 @@ SHELL_SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -nIE '^.!.*[/ ](ba)
 PYTHON_FILES = $(shell git ls-files '*.py')
 
 .PHONY: help demo test simulate chaos chaos-short bench images test-images lint lint-rust lint-shell lint-python
-.PHONY: test-python bench-python python-sdk
 .PHONY: test-cluster bench-cluster
+.PHONY: test-python test-console bench-python python-sdk
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,11 +30,15 @@ test: test-images ## Run the tests, after installing and starting what they need
 	scripts/ensure $(TEST_NEEDS)
 	cargo test --locked
 	cargo test --locked --test api -- --ignored --test-threads=1 engines::
-	$(MAKE) test-python
+	$(MAKE) test-python test-console
 
-# It uses the binary and the images that `make test` has built.
+# These two use the binary and the images that `make test` has built.
 test-python: python-sdk
 	cd sdk/python && $(WITH_BINARY)/debug/leasebox $(VENV)/pytest -p no:cacheprovider
+
+test-console:
+	scripts/ensure chromium python-tools
+	$(WITH_BINARY)/debug/leasebox $(VENV)/pytest tests/console
 
 # Tests and benchmarks get the SDK as users do: from its wheel.
 python-sdk:

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod commands;
+mod console;
 mod detached;
 mod extract;
 mod files;
@@ -80,8 +81,10 @@ pub fn router(services: Services, tokens: Tokens) -> Router {
         .fallback(async || Reason::NotFound.error("there is no such route"))
         .method_not_allowed_fallback(wrong_method)
         .layer(middleware::from_fn_with_state(tokens, tokens::authenticate));
-    let public =
-        route::router(public).route("/openapi.json", openapi).method_not_allowed_fallback(wrong_method);
+    let public = route::router(public)
+        .merge(console::router())
+        .route("/openapi.json", openapi)
+        .method_not_allowed_fallback(wrong_method);
     public.merge(private).with_state(Arc::new(services))
 }
 

@@ -52,7 +52,7 @@ def certified(pem):
 
 
 class Server:
-    def __init__(self, state, classes):
+    def __init__(self, state, classes, settings):
         # With a loopback address to itself, a server finds its port still free when it restarts.
         host = private_loopback()
         with socket.create_server((host, 0)) as probe:
@@ -64,6 +64,7 @@ class Server:
             "SANDBOX_RUNNER_LISTEN": f"{host}:{self.address[1]}",
             "SANDBOX_CONTAINER_IMAGE": "leasebox-sandbox:dev",
             "SANDBOX_CLASSES": str(classes),
+            **settings,
         }
 
     def start(self):
@@ -81,9 +82,10 @@ class Server:
         self.process.kill()
         self.process.wait()
 
-    def api(self, method, path):
+    def api(self, method, path, body=None, headers=None):
         connection = HTTPConnection(*self.address, timeout=60)
-        connection.request(method, path, headers={"authorization": f"Bearer {self.token}"})
+        usual = {"authorization": f"Bearer {self.token}", "content-type": "application/json"}
+        connection.request(method, path, body and json.dumps(body), usual | (headers or {}))
         with connection.getresponse() as reply:
             body = json.load(reply)
         connection.close()
@@ -105,9 +107,9 @@ class Server:
 
 
 @contextmanager
-def serving(classes=REPOSITORY / "tests/support/classes.yaml"):
+def serving(classes=REPOSITORY / "tests/support/classes.yaml", **settings):
     with TemporaryDirectory(prefix="leasebox-test-") as directory:
-        server = Server(Path(directory), classes)
+        server = Server(Path(directory), classes, settings)
         server.start()
         try:
             yield server

@@ -1,0 +1,191 @@
+// Every phrase, in English and Chinese. `{}` stands for a value.
+
+const LANGUAGES = ["en", "zh-CN"];
+
+const PHRASES = {
+  // Around every page
+  other_language: ["中文", "English"],
+  other_language_tag: ["zh-CN", "en"],
+  sign_in: ["Sign in", "登录"],
+  sign_out: ["Sign out", "退出登录"],
+  token: ["Token", "令牌"],
+  token_help: [
+    "The runner token shows everything. The approver token also decides on proposals. This tab keeps it until you sign out.",
+    "运行令牌可查看全部内容，审批令牌还可审批提案。令牌仅保存在此标签页中，退出登录即清除。",
+  ],
+  wrong_token: ["The server does not accept this token.", "服务器不接受此令牌。"],
+  no_answer: ["The server does not answer. What you see may be out of date.", "服务器无响应，所示内容可能已过时。"],
+  role_runner: ["Runner token", "运行令牌"],
+  role_approver: ["Approver token", "审批令牌"],
+  overview: ["Overview", "概览"],
+  sandboxes: ["Sandboxes", "沙箱"],
+  jobs: ["Jobs", "作业"],
+  approvals: ["Approvals", "审批"],
+  nothing: ["None", "无"],
+  newer: ["Newer", "较新"],
+  older: ["Older", "较早"],
+  seconds: ["{} s", "{} 秒"],
+  cores: ["{} CPU", "{} 核"],
+
+  // States and steps, as the API names them
+  ready: ["Ready", "就绪"],
+  unavailable: ["Unavailable", "不可用"],
+  enabled: ["On", "已启用"],
+  disabled: ["Off", "已禁用"],
+  allowlist: ["Allowlist", "白名单"],
+  held: ["Held", "持有中"],
+  Normal: ["Normal", "正常"],
+  Warning: ["Warning", "警告"],
+  pending: ["Pending", "待审批"],
+  approved: ["Approved", "已批准"],
+  denied: ["Denied", "已拒绝"],
+  admitted: ["Admitted", "已准入"],
+  refused: ["Refused", "启动被拒"],
+  starting: ["Starting", "启动中"],
+  running: ["Running", "运行中"],
+  cleaning_up: ["Cleaning up", "清理中"],
+  succeeded: ["Succeeded", "成功"],
+  timed_out: ["Timed out", "超时"],
+  cancelled: ["Cancelled", "已取消"],
+  failed: ["Failed", "失败"],
+  start_refused: ["Start refused", "启动被拒"],
+  started: ["Started", "已启动"],
+  launched: ["Launched", "已开始执行"],
+  cancel_requested: ["Cancellation asked for", "已请求取消"],
+  ended: ["Ended", "已结束"],
+  finished: ["Receipt written", "已生成回执"],
+  read_only: ["Read only", "只读"],
+
+  // The remedies of readiness
+  enable_docker_sandbox: [
+    "Jobs are off. Set SANDBOX_JOBS=true and SANDBOX_APPROVER_TOKEN.",
+    "作业功能未启用。请设置 SANDBOX_JOBS=true 和 SANDBOX_APPROVER_TOKEN。",
+  ],
+  correct_sandbox_request: ["Correct the request.", "请修正请求。"],
+  start_docker_engine: ["Start the container engine.", "请启动容器引擎。"],
+  upgrade_docker_engine: ["Upgrade the container engine.", "请升级容器引擎。"],
+  use_linux_containers: ["Use an engine that runs Linux containers.", "请使用运行 Linux 容器的引擎。"],
+  enable_pids_limit: ["Enable the pids cgroup controller.", "请启用 pids cgroup 控制器。"],
+  reduce_resource_limits: ["Lower the resource limits.", "请降低资源限制。"],
+  provide_compatible_image: ["Build or load an image for this platform.", "请构建或导入适用于此平台的镜像。"],
+  use_network_disabled: ["Disable the job's network.", "请禁用作业的网络。"],
+  repair_data_root: ["Repair the data root.", "请修复数据根目录。"],
+
+  // Overview
+  readiness: ["Readiness", "就绪状态"],
+  feature: ["Admitted jobs", "准入作业"],
+  checked_at: ["Checked", "检查时间"],
+  containers: ["Containers", "容器数"],
+  engine: ["Engine", "引擎版本"],
+  pinning: ["Pinned by digest", "按摘要固定镜像"],
+  classes: ["Classes", "沙箱类别"],
+  pool: ["Warm pool", "预热池"],
+  plain_commands: ["Plain commands", "直接执行命令"],
+  executables: ["Jobs may run", "作业可用程序"],
+
+  // Sandboxes
+  live: ["Live", "当前沙箱"],
+  run: ["Run", "运行"],
+  state: ["State", "状态"],
+  class: ["Class", "类别"],
+  user: ["User", "用户"],
+  owner: ["Owner", "持有者"],
+  workdir: ["Workdir", "工作区目录"],
+  lease: ["Lease", "租约"],
+  lease_ends: ["Lease ends", "租约到期"],
+  restarts: ["Restarts", "重启次数"],
+  remedy: ["Remedy", "处理建议"],
+  container: ["Container", "容器"],
+  image: ["Image", "镜像"],
+  node: ["Node", "节点"],
+  id: ["ID", "ID"],
+  events: ["Events", "事件"],
+  last_event: ["Last event", "最近事件"],
+  time: ["Time", "时间"],
+  type: ["Type", "类型"],
+  reason: ["Reason", "原因"],
+  message: ["Message", "消息"],
+  count: ["Count", "次数"],
+
+  // Proposals
+  proposal: ["Proposal", "提案"],
+  waiting: ["Waiting for a decision", "等待审批"],
+  all_proposals: ["All proposals", "全部提案"],
+  command: ["Command", "命令"],
+  executable: ["Executable", "可执行程序"],
+  argument: ["Argument {}", "参数 {}"],
+  empty: ["(empty)", "（空）"],
+  working_directory: ["Starts in", "起始目录"],
+  has_unseen: [
+    "Highlighted codes stand for control, invisible or direction characters.",
+    "高亮的编码代表控制字符、不可见字符或方向字符。",
+  ],
+  has_foreign: [
+    "Underlined characters are not ASCII, and may only look like the letters you expect.",
+    "带下划线的字符不是 ASCII 字符，可能只是与常见字母形似。",
+  ],
+  mounts: ["Mounts", "挂载"],
+  source: ["From the workspace", "工作区来源"],
+  target: ["Seen at", "挂载位置"],
+  access: ["Access", "权限"],
+  mounts_may_change: ["The run can change these files after an approval.", "批准之后，该运行仍可修改这些文件。"],
+  network: ["Network", "网络"],
+  network_disabled: ["The job can reach nothing.", "作业无法访问任何网络。"],
+  network_allowlist: ["The job can reach only these targets.", "作业只能访问以下目标。"],
+  host: ["Host", "主机"],
+  port: ["Port", "端口"],
+  limits: ["Limits", "限制"],
+  timeout: ["Timeout", "超时时间"],
+  cpu: ["CPU", "CPU"],
+  memory: ["Memory", "内存"],
+  pids: ["Processes", "进程数"],
+  max_output: ["Files in /output", "/output 文件上限"],
+  grace: ["Time to stop", "停止宽限期"],
+  origin: ["Origin", "来源"],
+  proposed_at: ["Proposed", "提出时间"],
+  digest: ["Manifest digest", "清单摘要"],
+  approve: ["Approve", "批准"],
+  deny: ["Deny", "拒绝"],
+  approval_is_final: [
+    "An approval allows exactly this job, once. A decision cannot be changed.",
+    "批准后仅允许按上述内容运行一次。决定不可更改。",
+  ],
+  needs_approver: ["Sign in with the approver token to decide.", "请使用审批令牌登录后再审批。"],
+
+  // Jobs
+  job: ["Job", "作业"],
+  latest: ["Newest first", "最新在前"],
+  admitted_at: ["Admitted", "准入时间"],
+  receipt: ["Receipt", "回执"],
+  no_receipt: ["There is a receipt once the job has ended and its container is gone.", "作业结束且容器删除后才会生成回执。"],
+  outcome: ["Outcome", "结果"],
+  exit_code: ["Exit code", "退出码"],
+  ended_by: ["Ended by", "结束方式"],
+  duration: ["Duration", "耗时"],
+  cleanup: ["Cleanup", "清理"],
+  cleanup_complete: ["Complete", "已完成"],
+  permission_mode: ["Permission mode", "权限模式"],
+  ledger: ["Ledger", "台账"],
+  step: ["Step", "步骤"],
+  artifacts: ["Artifacts", "产物"],
+  path: ["Path", "路径"],
+  size: ["Size", "大小"],
+  sha256: ["SHA-256", "SHA-256"],
+  download: ["Download", "下载"],
+  logs: ["Logs", "日志"],
+  truncated: ["The rest was past the limit, and was not kept.", "其余内容超出上限，未予保留。"],
+  expired: ["The logs and artifacts are past their retention.", "日志和产物已超过保留期限。"],
+};
+
+const preferred = localStorage.getItem("language") ?? navigator.language;
+let chosen = preferred.startsWith("zh") ? 1 : 0;
+
+export const language = () => LANGUAGES[chosen];
+
+export function switchLanguage() {
+  chosen = 1 - chosen;
+  localStorage.setItem("language", language());
+}
+
+/** A code of the server's that has no phrase is shown as it is. */
+export const t = (key, value) => (Object.hasOwn(PHRASES, key) ? PHRASES[key][chosen].replace("{}", value) : key);
