@@ -11,12 +11,16 @@ use super::{Client, Error, Result, patiently};
 use crate::model::{
     JobId, List, ProposalId, RunId,
     job::{
-        AdmissionReply, AdmissionRequest, ApprovalRequest, IDEMPOTENCY_KEY, JobRequest, JobStatus, Logs,
-        Page, Permissions, ProposalRequest, ProposalStatus, Readiness, ReadinessRequest, WaitQuery,
+        AdmissionReply, AdmissionRequest, ApprovalRequest, IDEMPOTENCY_KEY, Identity, JobRequest, JobStatus,
+        Logs, Page, Permissions, ProposalRequest, ProposalStatus, Readiness, ReadinessRequest, WaitQuery,
     },
 };
 
 impl Client {
+    pub async fn identity(&self) -> Result<Identity> {
+        self.call(Method::GET, "/v1/whoami").send().await
+    }
+
     pub async fn job_readiness(&self, request: &ReadinessRequest) -> Result<Readiness> {
         self.call(Method::POST, "/v1/jobs/readiness").body(request).send().await
     }

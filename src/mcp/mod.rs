@@ -6,6 +6,7 @@
 mod commands;
 mod failure;
 mod files;
+mod jobs;
 
 use std::sync::Arc;
 
@@ -23,7 +24,8 @@ use crate::{
 
 /// Serves until the client closes standard input.
 pub async fn serve(lease: Arc<Held>) -> anyhow::Result<()> {
-    match (Tools { lease, sandbox_id: Mutex::default() }).serve(stdio()).await {
+    let offers_jobs = patiently(|| lease.client.identity()).await?.jobs_enabled;
+    match (Tools { lease, offers_jobs, sandbox_id: Mutex::default() }).serve(stdio()).await {
         Ok(service) => _ = service.waiting().await?,
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(error.into()),
@@ -33,12 +35,13 @@ pub async fn serve(lease: Arc<Held>) -> anyhow::Result<()> {
 
 struct Tools {
     lease: Arc<Held>,
+    offers_jobs: bool,
     /// The sandbox that the model knows of.
     sandbox_id: Mutex<Option<String>>,
 }
 
 #[tool_handler(
-    router = Self::router(),
+    router = self.router(),
     name = "leasebox",
     instructions = "These tools work in an isolated Linux sandbox, as a user who is not root. \
                     Files in its home and in /tmp last until this session ends."
@@ -46,8 +49,9 @@ struct Tools {
 impl ServerHandler for Tools {}
 
 impl Tools {
-    fn router() -> ToolRouter<Self> {
-        Self::commands() + Self::files()
+    fn router(&self) -> ToolRouter<Self> {
+        let always = Self::commands() + Self::files();
+        if self.offers_jobs { always + Self::jobs() } else { always }
     }
 
     /// Gives `work` the sandbox's id. If that sandbox is gone the model is told, once.
