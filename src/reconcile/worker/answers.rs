@@ -48,7 +48,7 @@ impl<L: Link> Worker<L> {
         desire: &Desire,
         action: Option<Action>,
     ) -> Result<Option<Arc<Session<L>>>> {
-        desire.admits(&need.holder)?;
+        desire.admits(need)?;
         if let Some(session) = self.session(action) {
             session.meets(need)?;
             return Ok(session.take_up(&self.key, &self.shared.places).then(|| session.clone()));

@@ -8,7 +8,7 @@ use super::super::{
     Reconciler,
     plan::{Want, Wanted},
     pools,
-    slot::{Asks, command_lost},
+    slot::{Asks, Need, command_lost},
 };
 use crate::model::{
     Chore, Class, Error, Holder, JobId, Key, Removal, Result, Run, Start, Workdir, run_missing,
@@ -120,9 +120,11 @@ impl Desire {
         self.run()?.chore.filter(|chore| *chore == Chore::RecordLapse || matches!(self, Self::Run { .. }))
     }
 
-    /// Whether `holder` may have the key's sandbox.
-    pub fn admits(&self, holder: &Holder) -> Result<()> {
+    /// Whether the one in need may have the key's sandbox.
+    pub fn admits(&self, Need { holder, sandbox_id, .. }: &Need) -> Result<()> {
         match self {
+            // No container is made for a command that would then be refused.
+            Self::Run { run, .. } if sandbox_id.is_none() => run.may_execute(holder).map(drop),
             Self::Pool(_) => Err(command_lost()),
             Self::Run { run, .. } | Self::Job { run, .. } => run.held_by(holder).map(drop),
             Self::Unknown(error) | Self::Missing(_, error) => Err(error.clone()),
@@ -148,7 +150,7 @@ impl Desire {
         };
         run.lease().map_or_else(Wanted::Nothing, |(holder, term)| {
             let mut needs = asks.sandboxes.iter().map(|(need, _)| need);
-            let first = needs.find(|need| need.holder == holder && need.sandbox_id.is_none());
+            let first = needs.find(|need| need.sandbox_id.is_none() && self.admits(need).is_ok());
             let of_run = self.order().ok().and_then(|order| order.workdir.clone());
             let workdir = of_run.or_else(|| first?.workdir.clone());
             Wanted::Sandbox(Want { create: starts_on_lease || first.is_some(), holder, term, workdir })
