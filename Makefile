@@ -7,6 +7,9 @@ VENV := $(CURDIR)/.tools/venv/bin
 RUFF := $(VENV)/ruff
 WITH_BINARY := LEASEBOX_TEST_BINARY=$(abspath $(TARGET_DIR))
 
+# Tests mostly wait, but too many at once swamp the engine.
+export RUST_TEST_THREADS ?= 4
+
 # Names from the table in scripts/ensure.
 TEST_NEEDS := docker postgres pgbouncer podman runsc compose python-tools
 
