@@ -236,7 +236,7 @@ fn a_client_finds_a_local_server_and_its_generated_token() {
 fn a_failure_comes_with_its_remedy() {
     let setup = Server::setup();
     leasebox(&setup, "get sandboxes").says(1, &[&setup.url(), "leasebox serve"]);
-    leasebox(&setup, "get pods").says(1, &["sandboxes, runs or classes"]);
+    leasebox(&setup, "get pods").says(1, &["sandboxes, runs, classes, jobs or proposals"]);
     leasebox(&setup, "exec").says(1, &["Usage"]);
     leasebox(&setup, "doctor").ok();
 

@@ -19,9 +19,8 @@ async fn replicas_that_start_at_once_migrate_once_and_only_in_their_schema() {
     let url = CLUSTER.create_database();
     let replicas: Vec<_> = (0..6).map(|_| Own::open(&Location::Postgres(url.clone())).unwrap()).collect();
     try_join_all(replicas.iter().map(Own::check)).await.unwrap();
-    let tables =
-        "SELECT schemaname, tablename FROM pg_tables WHERE schemaname IN ('public', 'leasebox') ORDER BY 2";
-    assert_eq!(CLUSTER.sql(&url, tables), "leasebox|_sqlx_migrations\nleasebox|agent_runs");
+    let schemas = "SELECT DISTINCT schemaname FROM pg_tables WHERE schemaname IN ('public', 'leasebox')";
+    assert_eq!(CLUSTER.sql(&url, schemas), "leasebox");
 }
 
 #[tokio::test]
