@@ -42,7 +42,8 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let tokens = Tokens::new(&settings.ensure_token()?, approver_token);
     let stores = stores(&settings)?;
     let Site { runtime, naming, release, docker } = Site::find(&settings).await?;
-    let _scope = docker.map(|docker| docker.take_scope()).transpose()?;
+    let _scope = docker.as_ref().map(|docker| docker.take_scope()).transpose()?;
+    let site = docker.filter(|_| settings.jobs.is_some()).map(|docker| docker.site()).transpose()?;
     let listener = TcpListener::bind(settings.listen).await;
     let listener =
         listener.with_context(|| format!("SANDBOX_RUNNER_LISTEN: cannot listen on {}", settings.listen))?;
@@ -80,7 +81,7 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
             gate: gate.clone(),
             runtime: runtime.clone(),
             classes: classes.clone(),
-            naming: naming.clone(),
+            site: site.unwrap_or_else(|| naming.scope().into()),
             workspace: workspace(&settings),
             retention: enabled.retention,
         })

@@ -97,7 +97,7 @@ impl Gate {
         // A job that was started goes on in a run that is being cancelled, as a command does.
         let term =
             if purpose == Purpose::Job { run.held_by(&need.holder) } else { run.may_execute(&need.holder) }?;
-        if purpose == Purpose::Work && !self.reconciler.class_of(&run).jobs.allow_exec {
+        if purpose == Purpose::Work && !self.reconciler.allows_exec(&run) {
             return Err(Reason::PolicyDenied.error("the run's class runs admitted jobs only"));
         }
         match (run.row.workdir.as_deref(), need.workdir.as_deref()) {

@@ -109,7 +109,7 @@ impl Jobs {
         };
         let judge = |standing: &_| {
             let facts = facts.as_ref().map_err(Error::clone)?;
-            authority::start(&job, facts, standing, ledger.epoch_digest(), self.config.naming.scope())
+            authority::start(&job, facts, standing, ledger.epoch_digest(), &self.config.site)
         };
         ledger.attend().await?;
         // Taken first, or recovery could find the start with nobody behind it.

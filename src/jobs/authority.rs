@@ -63,7 +63,7 @@ pub fn start(
     (class, ready): &(Arc<Class>, Ready),
     standing: &Standing,
     epoch_digest: &str,
-    scope: &str,
+    site: &str,
 ) -> Result<Start> {
     let Job { proposal, admission, .. } = job;
     stands(job, class, standing)?;
@@ -74,7 +74,7 @@ pub fn start(
         timeout_seconds: narrowed(admission.timeout_seconds, &admission.authority, standing)?,
         readiness: ready.readiness.clone(),
         epoch_digest: epoch_digest.into(),
-        scope: scope.into(),
+        site: site.into(),
     })
 }
 

@@ -75,8 +75,8 @@ impl Jobs {
         let ledger = self.ledger();
         ledger.attend().await?;
         for OpenJob { id, start, is_cancelled } in ledger.open_jobs().await? {
-            // Only the scope that has a job's container can know that it is gone.
-            let is_ours = self.seats.get(&id).is_none() && start.scope == self.config.naming.scope();
+            // Only the site that has a job's container can know that it is gone.
+            let is_ours = self.seats.get(&id).is_none() && start.site == self.config.site;
             if is_ours
                 && (start.epoch_digest == ledger.epoch_digest()
                     || !ledger.is_alive(&start.epoch_digest).await?)

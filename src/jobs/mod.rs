@@ -24,7 +24,7 @@ pub use self::readiness::{disabled, not_ready};
 use crate::{
     exec::Gate,
     model::{
-        Classes, JobId, Naming, Reason, Result, Timestamp,
+        Classes, JobId, Reason, Result, Timestamp,
         job::{Job, Logs, Step},
     },
     runtime::Inspect,
@@ -40,7 +40,8 @@ pub struct Config {
     pub gate: Gate,
     pub runtime: Arc<dyn Inspect>,
     pub classes: Classes,
-    pub naming: Naming,
+    /// Where this controller's containers are.
+    pub site: String,
     pub workspace: Workspace,
     /// How long logs and artifacts are kept.
     pub retention: Duration,

@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 
 use super::Reconciler;
 use crate::{
-    model::{Class, Error, JobId, Key, Reason, Result, Run},
+    model::{Error, JobId, Key, Reason, Result, Run},
     runtime::Link,
     store::Orders,
 };
@@ -23,10 +23,14 @@ impl<L: Link> Reconciler<L> {
         self.places.lock().has_room().then_some(()).ok_or_else(|| self.at_capacity())
     }
 
-    /// The class whose policy holds for the run: `default`'s, if its own is gone.
-    pub fn class_of(&self, run: &Run) -> Arc<Class> {
+    /// Whether the run may do work that nobody approved. A class that is gone may have said no, so
+    /// where there are jobs to approve, it does.
+    pub fn allows_exec(&self, run: &Run) -> bool {
         let classes = &self.config.classes;
-        run.class().and_then(|name| classes.get(&name)).unwrap_or_else(|_| classes.default_class())
+        match run.class().and_then(|name| classes.get(&name)) {
+            Ok(class) => class.jobs.allow_exec,
+            Err(_) => self.orders.get().is_none() && classes.default_class().jobs.allow_exec,
+        }
     }
 
     pub(super) fn at_capacity(&self) -> Error {

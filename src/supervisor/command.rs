@@ -25,6 +25,9 @@ use super::{
 };
 use crate::channel::{Control, Delivery, EndedBy, Exec, Exit, Program, Refusal, Reply, Signal, Status};
 
+/// However long its grace, a command gets no more than this past its timeout.
+const OVERTIME: Duration = Duration::from_millis(250);
+
 const TIMED_OUT: i32 = 124;
 const KILLED: i32 = 128 + 9;
 const CANCELLED: i32 = 128 + 15;
@@ -172,6 +175,7 @@ async fn supervise(
 
     let mut keeper = keepers.lend().map_err(|_| Refusal::Exhausted)?;
     let Exec { program, cwd, env, timeout_ms, grace_ms, terminal, delivery, .. } = exec;
+    let (began, timeout) = (Instant::now(), timeout_ms.map_or(Duration::MAX, Duration::from_millis));
     let report = async {
         let order =
             Order { program, cwd, env, terminal: terminal.is_some(), announce: delivery != Delivery::Whole };
@@ -201,13 +205,14 @@ async fn supervise(
             _ => return keepers.discard(keeper).await.map(|()| exited(KILLED)),
         },
         _ = command.cancelled.wait() => (CANCELLED, EndedBy::Cancel),
-        () = sleep(timeout_ms.map_or(Duration::MAX, Duration::from_millis)) => (TIMED_OUT, EndedBy::Timeout),
+        () = sleep(timeout) => (TIMED_OUT, EndedBy::Timeout),
     };
+    let grace = Duration::from_millis(grace_ms).min(timeout.saturating_sub(began.elapsed()).max(OVERTIME));
     // The lease's end cuts the grace short; `fenced` covers whatever `clear` had begun.
     tokio::select! {
         biased;
         () = fence.closed() => fenced().await,
-        cleared = keepers.clear(keeper, Duration::from_millis(grace_ms)) => cleared.map(|()| ending),
+        cleared = keepers.clear(keeper, grace) => cleared.map(|()| ending),
     }
 }
 

@@ -21,9 +21,9 @@ def only_loopback():
 
     No flag stops Chromium from asking the kernel for a route to a public IPv6 address.
     """
-    if ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0:
-        with socket.socket() as handle:
-            fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+    assert ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0, "the console's tests need root"
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,7 @@ fn start(_: &Standing) -> leasebox::model::Result<Start> {
         timeout_seconds: 1,
         readiness: admission().readiness,
         epoch_digest: "".into(),
-        scope: "".into(),
+        site: "".into(),
     })
 }
 

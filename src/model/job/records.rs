@@ -69,9 +69,9 @@ pub struct Start {
     /// Held against the run's budget until the receipt says what was used.
     pub timeout_seconds: u32,
     pub readiness: Readiness,
-    /// The process that runs the job, and the scope that has its container.
+    /// The process that runs the job, and the site that has its container.
     pub epoch_digest: String,
-    pub scope: String,
+    pub site: String,
 }
 
 /// How a job ended. It is stored before the container goes, and becomes the receipt once it is gone.

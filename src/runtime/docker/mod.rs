@@ -84,6 +84,11 @@ impl Docker {
         self.rendezvous.lock()
     }
 
+    /// Names the place where this scope's containers are. For the holder of the scope.
+    pub fn site(&self) -> Result<String> {
+        self.rendezvous.site()
+    }
+
     fn scope_filter(&self) -> HashMap<String, Vec<String>> {
         let labels = self.naming.scope_labels().map(|(name, value)| format!("{name}={value}"));
         [("label".into(), labels.into())].into()

@@ -170,3 +170,15 @@ fn oci_architecture(name: &str) -> &str {
         other => other,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    #[test]
+    fn an_engines_name_for_an_architecture_becomes_ocis() {
+        assert_eq!(
+            ["x86_64", "amd64", "aarch64", "s390x"].map(oci_architecture),
+            ["amd64", "amd64", "arm64", "s390x"]
+        );
+    }
+}

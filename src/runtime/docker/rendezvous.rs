@@ -115,6 +115,15 @@ impl Rendezvous {
         Ok(lock)
     }
 
+    /// A random name, made once, that tells this data root from one of the same path on another host.
+    pub fn site(&self) -> Result<String> {
+        let file = self.root.join("site");
+        fs::read_to_string(&file).or_else(|_| {
+            let site = random_hex::<12>();
+            fs::write(&file, &site).map(|()| site).map_err(unusable)
+        })
+    }
+
     pub fn create(&self, ticket: &Ticket) -> Result<UnixListener> {
         let directory = self.root.join(&ticket.0);
         let furnish = || {

@@ -90,6 +90,16 @@ fn an_approver_lists_what_waits_and_sees_exactly_what_will_run() {
 }
 
 #[test]
+fn a_class_that_is_gone_still_refuses_commands() {
+    let mut server = with_classes(setup(), &[("strict", json!({"jobs": {"allowExec": false}}))]).start();
+    let run = server.leased(json!({"class": "strict"}));
+    server.kill();
+    fs::write(server.setup.setting("SANDBOX_CLASSES").unwrap(), "").unwrap();
+    server.restart();
+    run.exec(json!({"command": "true"})).refused(403, "policy_denied");
+}
+
+#[test]
 fn a_class_can_refuse_every_way_round_an_approval() {
     let classes = [("default", json!({"jobs": {"allowExec": false}})), ("heir", json!({}))];
     let server = with_classes(setup(), &classes).start();
