@@ -105,13 +105,18 @@ impl ClassWatch {
 impl Judge {
     fn in_force(&self, objects: &Objects) -> Vec<Arc<Class>> {
         let derived = objects.values().filter_map(|object| self.derive(object, objects).ok());
-        self.configured.iter().cloned().chain(derived).collect()
+        // The chart's `default` may be laxer than an edit gone wrong meant it to be.
+        let is_faulty = |object| self.derive(object, objects).is_err();
+        let last_good =
+            objects.get(&*ClassName::default()).is_some_and(is_faulty).then(|| self.classes.default_class());
+        self.configured.iter().cloned().chain(last_good).chain(derived).collect()
     }
 
     fn derive(&self, object: &DynamicObject, objects: &Objects) -> Result<Arc<Class>> {
         let (name, default): (ClassName, _) = (object.name_any().parse()?, ClassName::default());
         let own_default = objects.get(&*default).filter(|_| name != default);
-        let base = own_default.and_then(|it| self.derive(it, objects).ok());
+        let base = own_default.map(|it| self.derive(it, objects)).transpose();
+        let base = base.map_err(|error| error.reason.error(format!("the class default: {error}")))?;
         let base = base.or_else(|| self.configured.iter().find(|it| it.name == default).cloned());
         let spec = serde_path_to_error::deserialize(&object.data["spec"]);
         let spec = spec.map_err(|error| Reason::InvalidRequest.error(error.to_string()))?;

@@ -15,8 +15,6 @@ spec:
       {{- end }}
     # The listener on which a sandbox shows its isolation: only its own policy may keep it away.
     - ports: [{port: 8091}]
-      from: [{podSelector: {matchLabels: {leasebox.dev/release: {{ $name }}}}}]
-{{- if eq .Values.runtime "pods" }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -36,9 +34,10 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   {{- include "leasebox.metadata" (list . "-offline") | nindent 2 }}
+  # Pods outlast an uninstall by a moment, and must not get a network in it.
+  annotations: {helm.sh/resource-policy: keep}
 spec:
   podSelector:
     matchLabels: {leasebox.dev/release: {{ $name }}}
     matchExpressions: [{key: leasebox.dev/network, operator: NotIn, values: [bridge]}]
   policyTypes: [Egress]
-{{- end }}

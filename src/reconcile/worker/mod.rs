@@ -7,7 +7,7 @@ mod steps;
 use std::{future::pending, mem::take, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Instrument;
 
 use self::desire::Desire;
@@ -213,6 +213,10 @@ impl<L: Link> Worker<L> {
                     // Another replica may have claimed a pooled one.
                     let reason =
                         if matches!(self.key, Key::Pool(..)) { Removal::PoolChanged } else { Removal::Died };
+                    // A Pod that was forced out of the API server may still run.
+                    if let Some(session) = gone.session().filter(|_| reason == Removal::Died) {
+                        let _ = timeout(steps::REVOKE_PATIENCE, session.link.revoke()).await;
+                    }
                     self.bury(&gone, gone.condemned.unwrap_or(reason));
                 }
                 self.subject = container.map(Subject::new);

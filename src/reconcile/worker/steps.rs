@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// After this the engine's removal does the stopping.
-const REVOKE_PATIENCE: Duration = Duration::from_millis(200);
+pub(super) const REVOKE_PATIENCE: Duration = Duration::from_millis(200);
 /// A supervisor that is silent for this long can serve no replica's commands.
 const WITHDRAW_PATIENCE: Duration = Duration::from_secs(5);
 /// A sandbox that lived this long was not in a crash loop.
@@ -226,7 +226,11 @@ impl<L: Link> Worker<L> {
                     None => self.note("Reconnected", "Connected to the running sandbox".into()),
                 }
             }
-            Err(error) if subject.starting_since.take().is_some() => {
+            // Another replica may be reaching the Pod that this one cannot.
+            Err(error)
+                if !matches!(error.reason, Reason::ClusterUnreachable | Reason::PodUnreachable)
+                    && subject.starting_since.take().is_some() =>
+            {
                 (subject.tie, subject.condemned) = (Tie::Revoked, Some(Removal::Died));
                 self.start_failed(error);
             }

@@ -54,7 +54,7 @@ impl Release {
         let client = Client::try_from(config).map_err(|error| outside(&error))?;
         let accounts = Api::<ServiceAccount>::default_namespaced(client.clone());
         let account = call("read the sandboxes' account", accounts.get(&format!("{name}-sandbox"))).await?;
-        let anchor = account.owner_ref(&()).expect("a stored object has a name and a UID");
+        let anchor = account.controller_owner_ref(&()).expect("a stored object has a name and a UID");
         Ok(Self { client, name: name.into(), replica: replica.into(), anchor })
     }
 
@@ -77,8 +77,8 @@ impl Release {
         let spec = call("read the controller's Pod", pods.get(&self.replica)).await?.spec.unwrap_or_default();
         let own = spec.containers.iter().find(|it| it.name == "leasebox").cloned().unwrap_or_default();
         Ok(Home {
-            data: self.claim(&spec, &workspace.data_root).await?,
-            skills: self.claim(&spec, &workspace.skill_root).await?,
+            data: self.claim(&spec, &workspace.data_root, "ReadWriteMany").await?,
+            skills: self.claim(&spec, &workspace.skill_root, "Many").await?,
             node: spec.node_name.unwrap_or_default(),
             image: own.image.unwrap_or_default(),
             pull_policy: own.image_pull_policy,
@@ -86,7 +86,8 @@ impl Release {
         })
     }
 
-    async fn claim(&self, spec: &PodSpec, root: &Path) -> Result<Option<Claim>> {
+    /// Several nodes can use a claim if one of its access modes ends in `shared`.
+    async fn claim(&self, spec: &PodSpec, root: &Path, shared: &str) -> Result<Option<Claim>> {
         let mut mounts = spec.containers.iter().flat_map(|it| it.volume_mounts.iter().flatten());
         let Some(mount) = mounts.find(|mount| root == &mount.mount_path) else { return Ok(None) };
         let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
@@ -98,7 +99,7 @@ impl Release {
         Ok(Some(Claim {
             name: source.claim_name.clone(),
             sub_path: mount.sub_path.clone().unwrap_or_default(),
-            is_local: !modes.iter().any(|mode| mode.ends_with("Many")),
+            is_local: !modes.iter().any(|mode| mode.ends_with(shared)),
         }))
     }
 }
