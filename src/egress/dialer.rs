@@ -58,8 +58,11 @@ impl Dialer {
             let vetted = self.vet(rules, to).await;
             let scheme = if purpose == Purpose::Tunnel { Scheme::HTTPS } else { Scheme::HTTP };
             let upstream = match vetted {
-                // Behind a proxy, it is common that only the proxy can resolve a name.
-                Ok(_) | Err(Denial::Unreachable(_)) => self.upstreams.choose(scheme, to)?,
+                Ok(_) => self.upstreams.choose(scheme, to)?,
+                // It may be that only the proxy can resolve the name, and then to anything.
+                Err(Denial::Unreachable(_)) if rules.iter().any(|it| it.covers(to) && it.allow_private) => {
+                    self.upstreams.choose(scheme, to)?
+                }
                 Err(refused) => return Err(refused),
             };
             let Some(upstream) = upstream else {

@@ -52,15 +52,20 @@ impl Listener {
     }
 }
 
-/// A method in capitals, a space, and the start of a target.
+/// A method, blanks and the start of a target, as leniently as servers read them.
 fn request_line(heard: &[u8]) -> Option<Greeting> {
-    let line = &heard[heard.iter().take(MAX_METHOD).position(|byte| !b"\r\n".contains(byte)).unwrap_or(0)..];
-    let method = line.iter().take(MAX_METHOD).take_while(|byte| byte.is_ascii_uppercase()).count();
-    let starts = [&b" /"[..], b" * ", b" http://", b" https://"];
-    match &line[method..] {
-        rest if method > 0 && starts.iter().any(|start| rest.starts_with(start)) => Some(Greeting::Http),
-        rest if method > 0 && starts.iter().any(|start| start.starts_with(rest)) => None,
-        _ => Some(Greeting::Other),
+    let line = Some(heard.trim_ascii_start()).filter(|line| !line.is_empty())?;
+    let is_letter = |byte: &&u8| byte.is_ascii_alphabetic() || b"-_".contains(byte);
+    let (method, rest) = line.split_at(line.iter().take(MAX_METHOD).take_while(is_letter).count());
+    let blanks = rest.iter().take_while(|byte| b" \t".contains(byte)).count();
+    let target = rest[blanks..rest.len().min(blanks + 8)].to_ascii_lowercase();
+    let starts = [&b"/"[..], b"* ", b"http://", b"https://"];
+    if method.is_empty() || (blanks == 0 && !rest.is_empty()) {
+        Some(Greeting::Other)
+    } else if starts.iter().any(|start| target.starts_with(start)) {
+        Some(Greeting::Http)
+    } else {
+        starts.iter().all(|start| !start.starts_with(&target)).then_some(Greeting::Other)
     }
 }
 
@@ -93,6 +98,9 @@ mod tests {
             (hello("127.0.0.1"), Greeting::Tls(None)),
             ([&[21, 3, 3, 0, 2, 1, 90][..], &hello("a.test")].concat(), Greeting::Garbled),
             (b"GET / HTTP/1.1\r\n".into(), Greeting::Http),
+            (b"\r\nGET / HTTP/1.1\r\n".into(), Greeting::Http),
+            (b"get  HTTP://b.test/ HTTP/1.1\r\n".into(), Greeting::Http),
+            (b"M-SEARCH * HTTP/1.1\r\n".into(), Greeting::Http),
             (b"SSH-2.0-x\r\n".into(), Greeting::Other),
             (b"PING\r\n".into(), Greeting::Other),
         ] {

@@ -75,3 +75,14 @@ fn callers_that_pile_onto_one_command_leave_room_for_its_cancel() {
     assert_eq!(run.cancel("shared").ok()["cancelled"], true);
     assert_eq!(run.ready(), container);
 }
+
+#[test]
+fn a_removal_that_would_fail_on_the_workdirs_mount_leaves_its_files() {
+    let server = Server::start();
+    let run = server.leased(json!({"workdir": "a project"}));
+    run.output("echo kept >file");
+
+    let path = run.path(&format!("/files?{}&path=/home/user/workspace&recursive=true", run.query()));
+    server.delete(&path).refused(403, "file_forbidden");
+    assert_eq!(run.output("cat file"), "kept\n");
+}

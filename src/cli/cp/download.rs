@@ -4,6 +4,7 @@ use std::{
     ffi::OsStr,
     fs::{self, File},
     io::{self, BufReader, Read},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::Path,
 };
 
@@ -59,7 +60,11 @@ fn save_file(content: impl Read, to: &Path, inside: Option<&OsStr>, mode: u32) -
     let mut content = BufReader::with_capacity(BUFFER, content);
     let target = match (inside, fs::metadata(to)) {
         (Some(name), _) => std::path::absolute(to)?.join(name),
-        // Such as /dev/stdout, which must not be replaced.
+        // It may be a file that the shell has opened for appending.
+        (None, Ok(old)) if is_stdout(&old) => {
+            return Ok(io::copy(&mut content, &mut io::stdout().lock()).map(drop)?);
+        }
+        // Such as a pipe or a device, which must not be replaced.
         (None, Ok(old)) if !old.is_file() => {
             return Ok(io::copy(&mut content, &mut File::options().write(true).open(to)?).map(drop)?);
         }
@@ -70,6 +75,13 @@ fn save_file(content: impl Read, to: &Path, inside: Option<&OsStr>, mode: u32) -
     fs::create_dir_all(parent)?;
     let directory = disk::open_directory(parent)?;
     let mut draft = Draft::new(&directory, mode)?;
+    if let Some(old) = fs::symlink_metadata(&target).ok().filter(fs::Metadata::is_file) {
+        draft.file.set_permissions(fs::Permissions::from_mode(old.mode() & 0o777))?;
+    }
     io::copy(&mut content, &mut draft.file)?;
     Ok(draft.publish(&directory, name)?)
+}
+
+fn is_stdout(file: &fs::Metadata) -> bool {
+    rustix::fs::fstat(io::stdout()).is_ok_and(|it| (it.st_dev, it.st_ino) == (file.dev(), file.ino()))
 }

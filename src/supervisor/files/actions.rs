@@ -143,9 +143,20 @@ fn remove(path: &Path, recursive: bool) -> Outcome {
     }
     // Trying first finds what can never be removed, such as a mount, before it is emptied.
     match rustix::fs::unlinkat(CWD, &path, AtFlags::REMOVEDIR).map_err(FileFault::from) {
+        Err(FileFault::NotEmpty) if recursive && holds_mount(&path)? => Err(rustix::io::Errno::BUSY.into()),
         Err(FileFault::NotEmpty) if recursive && path.file_name().is_some() => Ok(fs::remove_dir_all(path)?),
         removed => removed,
     }
+}
+
+/// A removal would empty the mount, which may be the workdir, and then fail on it.
+fn holds_mount(directory: &Path) -> Outcome<bool> {
+    let directory = fs::canonicalize(directory)?;
+    let mounts = fs::read("/proc/self/mountinfo")?;
+    let mounts = String::from_utf8_lossy(&mounts);
+    let unescape = |point: &str| point.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n");
+    let mut points = mounts.lines().filter_map(|line| line.split(' ').nth(4));
+    Ok(points.any(|point| Path::new(&unescape(point)).starts_with(&directory)))
 }
 
 fn regular(metadata: Metadata) -> Outcome<Metadata> {

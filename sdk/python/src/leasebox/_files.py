@@ -100,6 +100,8 @@ async def download(
     draft = target.parent / f".leasebox-{token_hex(8)}"
     try:
         draft.touch(int(entry.mode, 8) & 0o755 | 0o600, exist_ok=False)
+        if target.is_file():
+            draft.chmod(target.stat().st_mode & 0o777 | 0o600)
         with draft.open("wb") as file:
             await _get(box, "/files", path, file, limit)
         draft.replace(target)

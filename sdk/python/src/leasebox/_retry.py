@@ -22,9 +22,13 @@ async def patiently(
     """
     deadline, delay = None, 0.05
     while True:
+        began = time.monotonic()
         try:
             return await attempt()
         except LeaseboxError as error:
+            if isinstance(error, ConnectionLost) and time.monotonic() - began > patience:
+                # The attempt had been going well, so this is a new outage.
+                deadline, delay = None, 0.05
             deadline = deadline or time.monotonic() + patience
             if not _may_pass(error, pool, repeatable) or time.monotonic() >= deadline:
                 raise
@@ -40,5 +44,5 @@ def _may_pass(error: LeaseboxError, pool: Pool, repeatable: bool) -> bool:
             # A server that was there is restarting. One that never was is a wrong URL.
             return pool.has_connected
         case Refused():
-            return error.remediation in _PASSING
+            return error.remediation in _PASSING and (repeatable or error.reason != "transfer_broken")
     return False

@@ -183,7 +183,7 @@ class _Session(BaseSandboxSession):
 
 def _without(ephemeral: set[Path], archive: IO[bytes]) -> io.IOBase:
     archive.seek(0)
-    kept = io.BytesIO()
+    kept = TemporaryFile()  # noqa: SIM115 (the caller closes it)
     with tarfile.open(fileobj=archive, mode="r:") as source, tarfile.open(fileobj=kept, mode="w") as sink:
         for member in source:
             if not should_skip_tar_member(member.name, skip_rel_paths=ephemeral, root_name=None):
