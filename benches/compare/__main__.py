@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+import admitted
 import chart
 import commands
-import jobs
 import lifecycle
 import ours
 import scale
@@ -22,7 +22,7 @@ GROUPS = {
         lifecycle.head_start,
         lifecycle.releases,
         transfers.transfers,
-        jobs.jobs,
+        admitted.jobs,
         scale.crowd,
     ]
 }
