@@ -7,13 +7,14 @@ use std::{
     path::Path,
     process::{Child, Command},
     thread,
+    time::Duration,
 };
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{BUSYBOX_IMAGE, Engine, eventually, process, tethered, unique};
+use super::{BUSYBOX_IMAGE, Engine, process, tethered, unique, within};
 
 /// It starts with the busybox image alone.
 pub struct PrivateEngine {
@@ -103,9 +104,9 @@ impl PrivateEngine {
     #[track_caller]
     pub fn start(&mut self) {
         let process = self.process.insert(self.command.spawn().unwrap());
-        eventually("the engine answers", || {
+        within(Duration::from_secs(120), "the engine answers", || {
             assert_eq!(process.try_wait().unwrap(), None, "the engine exited; starting one needs root");
-            self.engine.send("GET", "/_ping", b"").is_ok_and(|(status, _)| status == 200)
+            self.engine.send("GET", "/_ping", b"").ok().filter(|(status, _)| *status == 200)
         });
     }
 
