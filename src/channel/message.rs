@@ -61,7 +61,8 @@ pub struct Bounds {
 pub struct Hello {
     pub version: u32,
     pub clock: Millis,
-    /// Whether it ever had a grant, which a controller gives only after checking the container.
+    /// Whether it had a grant, which a controller gives only after checking the container, and
+    /// no revocation since.
     pub granted: bool,
     /// Whether it ever had a call that does work for a run.
     pub used: bool,

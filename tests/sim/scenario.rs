@@ -126,8 +126,11 @@ impl Stage {
             world.log(format_args!("== quiet"));
             (world.weather, world.crash_at_step) = (world.weather.calmed(), None);
             for run in world.run_ids() {
-                if let Some(lessee) = world.lessee(&run).map(str::to_owned) {
-                    world.write(&run, RUNNING, &lessee, 3600);
+                // One that still waits for a cleanup counts too.
+                let now = world.database_millis();
+                let record = world.table.records.get(&run).cloned();
+                if let Some(record) = record.filter(|it| it.is_active() && it.expires_millis > now) {
+                    world.write(&run, RUNNING, &record.owner, 3600);
                 }
             }
             let foreign = world.engine.sandboxes.iter().filter(|it| it.origin == Origin::Foreign);
