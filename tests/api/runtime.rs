@@ -85,6 +85,7 @@ impl Subject for Real {
             timeout_ms: None,
             grace_ms: 0,
             output_budget: Some(0),
+            pipe_budget: None,
             delivery: Delivery::Whole,
             offset: 0,
             stdin: None,
