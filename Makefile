@@ -66,9 +66,13 @@ chaos: ## Kill things around 1,000 runs, and count leaks, double executions and 
 chaos-short: ## The same for about a minute
 	LEASEBOX_TEST_RUNS=10 $(MAKE) chaos CHAOS_ARGS='--skip silent'
 
-bench: ## Measure leasebox beside its peers; ONLY="warm starts" picks groups
+bench: ## Measure leasebox beside its peers; ONLY="warm starts" picks groups, and ONLY=pods is bench-cluster
+ifeq ($(ONLY),pods)
+	$(MAKE) bench-cluster
+else
 	cargo build --locked --release
 	scripts/bench $(TARGET_DIR)/release/leasebox $(ONLY)
+endif
 
 test-cluster: test-images ## Install the chart on two real nodes, and test it there
 	scripts/cluster/test

@@ -57,6 +57,20 @@ fn none_reaches_nothing_where_bridge_does_and_no_command_is_served_by_a_supervis
 }
 
 #[test]
+fn an_allowlist_is_kept_by_the_controller_and_the_pod_stays_offline() {
+    let release = Release::shared();
+    let controller = &release.controllers()[0]["status"]["podIP"];
+    let allow = json!([{"host": controller, "port": 8090}]);
+    let (run, _) = run_in(&release, json!({"network": {"mode": "Allowlist", "allow": allow}}));
+    let fetch = |port| run.sh(&format!("wget -qO- http://{}:{port}/livez", text(controller))).output;
+
+    assert_eq!(fetch(8090), "ok\n");
+    assert!(fetch(8091).contains("403"));
+    assert!(!reaches(&run, controller, 8090));
+    run.release().ok();
+}
+
+#[test]
 fn a_workdir_outlives_its_sandbox_on_the_node_that_can_mount_it() {
     let (release, workdir) = (Release::shared(), format!("{}/a b", unique("project")));
     let node = &release.controllers()[0]["spec"]["nodeName"];
