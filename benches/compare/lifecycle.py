@@ -74,12 +74,15 @@ def releases(binary: str, database: ours.Postgres) -> Iterator[Row]:
             run = server.lease()
             container = server.execute(run, argv=TRUE)["sandbox_id"]
             sleeper = start_sleeper(server, run, container)
-            began = time.perf_counter()
-            server.release(run)
+            caller, began = server.client, time.perf_counter()
+            # The reply is read last: it is the processes that are timed.
+            caller.connection.request("DELETE", f"/v1/runs/{run}/lease?{ours.QUERY}", None, caller.headers)
             wait_until_gone(sleeper.exists)
             stopped.milliseconds.append((time.perf_counter() - began) * 1000)
             wait_until_gone(partial(peers.exists, container))
             gone.milliseconds.append((time.perf_counter() - began) * 1000)
+            reply = caller.connection.getresponse()
+            expect((reply.status, bool(reply.read())), (200, True))
         expect(server.containers(), 0)
     yield under("Release to processes stopped", stopped.p99, 50, "ms at p99", str(stopped))
     yield under("Release to container gone", gone.p99, 250, "ms at p99", str(gone))

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wire import IMAGE, Client, expect, free_port, wait_for
+from wire import ENGINE, IMAGE, Client, expect, free_port, wait_for
 
 HOLDER = {"uid": "bench", "owner": "bench"}
 QUERY = "uid=bench&owner=bench"
@@ -31,7 +31,7 @@ class Postgres:
 
     def __init__(self, directory: Path) -> None:
         found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-        self.programs, self.directory, self.port = Path(found).parent, directory, free_port()
+        self.programs, self.directory, self.port = Path(found).resolve().parent, directory, free_port()
         self.url = f"postgres://postgres@127.0.0.1:{self.port}/postgres"
 
     def run(self, program: str, *arguments: str) -> None:
@@ -69,6 +69,7 @@ class Server:
             "SANDBOX_STATE_DIR": str(state),
             "SANDBOX_CLASSES": str(state / "classes.yaml"),
             "SANDBOX_CONTAINER_IMAGE": IMAGE,
+            "SANDBOX_CONTAINER_SOCKET": ENGINE,
             "SANDBOX_CONTAINER_MAX_CONTAINERS": "600",
             "SANDBOX_REMOVE_ON_STOP": "true",
             "SANDBOX_RUNNER_LISTEN": f"127.0.0.1:{port}",

@@ -2,13 +2,14 @@
 
 import http.client
 import json
+import os
 import socket
 import time
 from collections.abc import Callable
 from typing import Any
 
 IMAGE = "leasebox-bench:dev"
-ENGINE = "/var/run/docker.sock"
+ENGINE = os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://")
 MIB = 1 << 20
 
 
