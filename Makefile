@@ -11,7 +11,7 @@ WITH_BINARY := LEASEBOX_TEST_BINARY=$(abspath $(TARGET_DIR))
 export RUST_TEST_THREADS ?= 4
 
 # Names from the table in scripts/ensure.
-TEST_NEEDS := docker postgres pgbouncer podman runsc compose python-tools
+TEST_NEEDS := docker openssl postgres pgbouncer podman runsc compose python-tools
 
 # Most scripts have no extension, so they are known by their first line.
 SHELL_SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -nIE '^.!.*[/ ](ba)?sh( |$$)' | sed -n 's/^\([^:]*\):1:.*/\1/p'))
