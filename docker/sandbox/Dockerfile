@@ -5,8 +5,8 @@ FROM ${BASE}
 
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        bash ca-certificates curl git jq procps python-is-python3 python3 python3-pip python3-venv \
-        ripgrep unzip \
+        bash bash-static ca-certificates curl git jq procps python-is-python3 python3 python3-pip \
+        python3-venv ripgrep unzip \
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/*
 
@@ -38,6 +38,12 @@ RUN groupadd --gid 1000 user \
         'unset script' \
         > /etc/profile \
     && find / -xdev -type f -perm /6000 -exec chmod ug-s {} +
+
+# A short command is mostly the start of bash, and that is mostly opening files: the libraries, the
+# locale's twelve parts and, unless SHELL is set, the user database. /bin/bash stays as it is.
+RUN ln /bin/bash-static /usr/local/bin/bash \
+    && localedef --add-to-archive /usr/lib/locale/C.utf8
+ENV SHELL=/bin/bash
 
 # OpenBLAS starts a thread for each of the host's cores, whatever the sandbox's CPU and PID limits.
 ENV HOME=/home/user \
