@@ -5,8 +5,8 @@ FROM ${BASE}
 
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        bash bash-static ca-certificates curl git jq procps python-is-python3 python3 python3-pip \
-        python3-venv ripgrep unzip \
+        bash bash-static ca-certificates curl file git jq less make patch procps python-is-python3 \
+        python3 python3-pip python3-venv ripgrep unzip xz-utils \
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/*
 
@@ -41,7 +41,7 @@ RUN groupadd --gid 1000 user \
 
 # A short command is mostly the start of bash, and that is mostly opening files: the libraries, the
 # locale's twelve parts and, unless SHELL is set, the user database. /bin/bash stays as it is.
-RUN ln /bin/bash-static /usr/local/bin/bash \
+RUN dpkg-divert --local --rename --divert /usr/local/bin/bash "$(dpkg --listfiles bash-static | grep bin/bash-static)" \
     && localedef --add-to-archive /usr/lib/locale/C.utf8
 ENV SHELL=/bin/bash
 
