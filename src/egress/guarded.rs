@@ -19,7 +19,6 @@ pub struct Guarded {
 }
 
 #[async_trait]
-#[deny(clippy::missing_trait_methods)]
 impl Runtime for Guarded {
     async fn connect(&self, container: &Container) -> Result<Channel> {
         let link = self.runtime.connect(container).await?;

@@ -45,15 +45,11 @@ pub trait Runtime<L = Channel>: Send + Sync {
     async fn connect(&self, container: &Container) -> Result<L>;
 
     /// Whether a pooled container of the blueprint's class would do for it: nothing is to be mounted.
-    fn can_claim(&self, _blueprint: &Blueprint) -> bool {
-        false
-    }
+    fn can_claim(&self, blueprint: &Blueprint) -> bool;
 
     /// Turns a pooled container into the blueprint's, in one step that fails if the key has a
     /// container or if this one was ever claimed.
-    async fn claim(&self, _pooled: &Container, _blueprint: &Blueprint) -> Result<Container> {
-        Err(Reason::Internal.error("this runtime has no pools"))
-    }
+    async fn claim(&self, pooled: &Container, blueprint: &Blueprint) -> Result<Container>;
 
     /// Removes this very container, never a later one of its name, and returns once it is gone.
     async fn remove(&self, container: &Container) -> Result<()>;

@@ -21,10 +21,10 @@ use std::{
 use leasebox::reconcile::RELIST_INTERVAL;
 
 use crate::{
-    evidence::{Counts, Evidence},
+    evidence::{Counts, Evidence, Home},
     site::{Fault, Site},
     support::{Outcome, PrivateEngine, Server, TOKEN, background, choice, eventually, json},
-    worker::Tally,
+    worker::Worker,
 };
 
 const WORKERS: u64 = 8;
@@ -37,13 +37,13 @@ fn nothing_leaks_runs_twice_or_outlives_its_lease() {
     let progress = Arc::new((AtomicUsize::new(0), AtomicBool::new(false)));
     let work = |seed| {
         let (api, progress) = (site.server.api.clone(), progress.clone());
+        let mut worker = Worker::new(site.server.engine().clone());
         background(move || {
             let ((runs, is_over), mut rng) = (&*progress, fastrand::Rng::with_seed(seed));
-            let mut tally = Tally::default();
             while !is_over.load(Relaxed) {
-                runs.fetch_add(tally.carry_out(&api.run(), &mut rng).into(), Relaxed);
+                runs.fetch_add(worker.carry_out(&api.run(), &mut rng).into(), Relaxed);
             }
-            tally
+            worker
         })
     };
     let workers: Vec<_> = (0..WORKERS).map(work).collect();
@@ -61,17 +61,20 @@ fn nothing_leaks_runs_twice_or_outlives_its_lease() {
         println!("{:4} s: {} runs", began.elapsed().as_secs(), progress.0.load(Relaxed));
     }
     progress.1.store(true, Relaxed);
-    let tallies: Vec<_> = workers.into_iter().map(|worker| worker.join()).collect();
-    let evidence = Evidence::gather(&site, 2 * RELIST_INTERVAL);
+    let workers: Vec<_> = workers.into_iter().map(|worker| worker.join()).collect();
+    let homes: Vec<_> = workers.iter().flat_map(|worker| &worker.homes).collect();
+    let evidence = Evidence::gather(&site, &homes, 2 * RELIST_INTERVAL);
 
-    let answered: Vec<_> = tallies.iter().flat_map(|tally| &tally.answered).collect();
-    let resent: usize = tallies.iter().map(|tally| tally.resent).sum();
+    let answered: Vec<_> = workers.iter().flat_map(|worker| &worker.answered).collect();
+    let resent: usize = workers.iter().map(|worker| worker.resent).sum();
+    let pooled = homes.iter().filter(|home| home.was_pooled).count();
     println!("{} runs in {} s, under {faults:?}", progress.0.load(Relaxed), began.elapsed().as_secs());
     println!("{} commands were answered; {resent} requests were sent again after a fault", answered.len());
-    println!("{evidence}");
+    println!("{pooled} sandboxes came from the pool\n{evidence}");
     assert_eq!(evidence.counts(), Counts::default());
+    site.wait_for_pool();
     assert!(answered.iter().all(|id| evidence.executions.contains_key(*id)), "a result came from nothing");
-    assert!(answered.len() >= wanted && evidence.writes >= wanted && resent > 0, "too little happened");
+    assert!(answered.len().min(evidence.writes) >= wanted && resent.min(pooled) > 0, "too little happened");
 }
 
 #[test]
@@ -86,14 +89,20 @@ fn each_count_shows_the_harm_that_is_done_on_purpose() {
     }
     let _writer = run.begin(json!({"command": evidence::writer(&run.owner)}));
 
+    // As if its sandbox had gone to another run too.
+    let sandbox = run.sh("true").sandbox_id.into();
+    let homes = [&run, &site.server.run()].map(|run| Home::keep(&site.engine, run, &sandbox).unwrap());
+
     // With no controller, a worker ends the run and claims that its sandbox is gone.
+    site.wait_for_pool();
     site.server.kill();
     site.database.update(&run, "status = 'completed'");
     site.database.update(&run, "runtime_cleanup_pending = false");
 
-    let counts = || Evidence::gather(&site, Duration::ZERO).counts();
+    let counts = || Evidence::gather(&site, &homes.each_ref(), Duration::ZERO).counts();
     eventually("a late write is counted", || counts().late_writes > 0);
-    assert_eq!(Counts { late_writes: 0, ..counts() }, Counts { leaked: 1, doubled: 1, late_writes: 0 });
+    let expected = Counts { leaked: 1, doubled: 1, late_writes: 0, handed_on: 1 };
+    assert_eq!(Counts { late_writes: 0, ..counts() }, expected);
 }
 
 /// It has an engine and a server to itself, as a fault would rightly break its one connection.

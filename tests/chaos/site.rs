@@ -1,11 +1,13 @@
 //! A controller with an engine and a database of its own, and what can befall them.
 
-use std::{thread::sleep, time::Duration};
+use std::{fs, thread::sleep, time::Duration};
 
 use crate::{
     evidence,
-    support::{Database, PrivateEngine, Server},
+    support::{Database, PrivateEngine, Server, eventually},
 };
+
+pub const POOL: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -36,11 +38,21 @@ pub struct Site {
 impl Site {
     pub fn start() -> Self {
         let (engine, database) = (PrivateEngine::docker(), Database::private());
-        let server = Server::setup().on_private(&engine).storing_in(&database).start();
+        let setup = Server::setup().on_private(&engine).storing_in(&database);
+        let (classes, spec) = (setup.directory().join("classes.yaml"), format!("{{pool: {{size: {POOL}}}}}"));
+        let head = "apiVersion: leasebox.dev/v1alpha1\nkind: SandboxClass\nmetadata: {name: default}";
+        fs::write(&classes, format!("{head}\nspec: {spec}\n")).unwrap();
+        let server = setup.set("SANDBOX_CLASSES", classes).start();
         // The first read makes the table.
         server.get("/v1/leases").ok();
         database.sql(evidence::HISTORY);
         Self { server, engine, database }
+    }
+
+    #[track_caller]
+    pub fn wait_for_pool(&self) {
+        let full = format!("leasebox_pool_ready{{class=\"default\"}} {POOL}\n");
+        eventually("the pool is full", || self.server.get("/metrics").text().contains(&full));
     }
 
     /// Returns once whatever it stopped runs again.

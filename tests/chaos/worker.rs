@@ -8,8 +8,8 @@ use std::{
 use fastrand::Rng;
 
 use crate::{
-    evidence,
-    support::{Reply, Run, Value, background, json, within},
+    evidence::{self, Home},
+    support::{Engine, Reply, Run, Value, background, json, within},
 };
 
 /// Short, so that many a fault outlasts it.
@@ -19,25 +19,32 @@ const RENEWAL: Duration = Duration::from_millis(700);
 const PATIENCE: Duration = Duration::from_secs(180);
 const COMMANDS: usize = 3;
 
-#[derive(Default)]
-pub struct Tally {
+pub struct Worker {
+    engine: Engine,
+    /// Those of the runs with no workdir, which are the ones that a pool serves.
+    pub homes: Vec<Home>,
     /// The ids of the commands that got a result.
     pub answered: Vec<String>,
     /// How often a command was sent again because its fate was unknown.
     pub resent: usize,
 }
 
-impl Tally {
+impl Worker {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine, homes: Vec::new(), answered: Vec::new(), resent: 0 }
+    }
+
     /// Takes a run to one of its ends, and says whether it got as far as a sandbox.
     pub fn carry_out(&mut self, run: &Run, rng: &mut Rng) -> bool {
-        let had_sandbox = self.work(run);
+        let workdir = (rng.u8(..3) > 0).then_some(&*run.id);
+        let had_sandbox = self.work(run, workdir);
         match rng.u8(..4) {
             // The worker dies.
             0 => {}
             // The worker dies, and another is after its run at once.
             1 => {
                 let heir = run.with_owner("worker-2");
-                self.work(&heir);
+                self.work(&heir, workdir);
                 release(&heir);
             }
             _ => release(run),
@@ -46,8 +53,8 @@ impl Tally {
     }
 
     /// Holds the lease while it runs some commands, and leaves one behind that never ends.
-    fn work(&mut self, run: &Run) -> bool {
-        let terms = run.body(json!({"ttl_seconds": LEASE_SECONDS, "workdir": run.id}));
+    fn work(&mut self, run: &Run, workdir: Option<&str>) -> bool {
+        let terms = run.body(json!({"ttl_seconds": LEASE_SECONDS, "workdir": workdir}));
         if insist(run, "PUT", "/lease", &terms, &["owner_changed", "cleanup_pending"]).0.status != 200 {
             return false;
         }
@@ -66,6 +73,11 @@ impl Tally {
             }
             let sandbox = started.json()["sandbox_id"].clone();
             if current.replace(sandbox.clone()).as_ref() != Some(&sandbox) {
+                if workdir.is_none() {
+                    // Nothing may run where its traces would be lost.
+                    let Some(home) = Home::keep(&self.engine, run, &sandbox) else { break };
+                    self.homes.push(home);
+                }
                 let script = evidence::writer(&run.owner);
                 run.send(json!({"command": script, "sandbox_id": sandbox, "timeout_seconds": 600}));
             }

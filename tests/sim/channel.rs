@@ -40,7 +40,14 @@ fn message(message: &impl Serialize) -> Vec<u8> {
 }
 
 fn hello(clock: u64) -> Vec<u8> {
-    message(&Reply::Ok(Hello { version: VERSION, clock, granted: false, used: false, mounts: Vec::new() }))
+    message(&Reply::Ok(Hello {
+        version: VERSION,
+        clock,
+        granted: false,
+        revoked: false,
+        used: false,
+        mounts: Vec::new(),
+    }))
 }
 
 fn http2_frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {

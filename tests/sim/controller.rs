@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use leasebox::{
-    model::{Class, Classes, Holder, Key, Removal, Result, RunId, Start, Workdir, run_missing},
+    model::{Classes, Holder, Key, Removal, Result, RunId, Workdir, run_missing},
     reconcile::{Config, Need, Reconciler},
     store::Runs,
 };
@@ -21,6 +21,7 @@ pub const LONGEST_DOWNTIME: Duration = Duration::from_secs(8);
 pub struct Controller {
     pub process: Process,
     reconciler: Arc<Reconciler<Wire>>,
+    classes: Classes,
 }
 
 #[derive(Clone, Debug)]
@@ -38,7 +39,7 @@ impl Controller {
         let ((latest, controllers), world) = (watch::channel(Self::new(world)), world.clone());
         spawn_local(async move {
             loop {
-                let Self { process, reconciler } = latest.borrow().clone();
+                let Self { process, reconciler, .. } = latest.borrow().clone();
                 process.dead.run_until_cancelled(reconciler.run()).await;
                 let downtime = world.lock().up_to(LONGEST_DOWNTIME);
                 sleep(downtime).await;
@@ -51,16 +52,16 @@ impl Controller {
 
     fn new(world: &Shared) -> Self {
         let (process, deployment) = (Process::new(world), world.lock().deployment.clone());
-        let start = if deployment.starts_on_lease { Start::OnLease } else { Start::OnFirstCommand };
+        let classes = Classes::new(deployment.class());
         let world = world.clone();
         let config = Config {
-            classes: Classes::new(Class { start, ..Class::default() }),
+            classes: classes.clone(),
             max_containers: deployment.capacity,
             attached: deployment.attached,
             wall_clock: Box::new(move || world.lock().wall_clock()),
         };
         let reconciler = Reconciler::new(config, Arc::new(process.clone()), Arc::new(process.clone()));
-        Self { process, reconciler }
+        Self { process, reconciler, classes }
     }
 
     /// Takes the steps of `Gate::enter`, which knows only real channels.
@@ -75,6 +76,12 @@ impl Controller {
             None => (self.reconciler.sandbox(&key, need).await?, check().await?),
         };
         session.link.exec(&owner, term, length).await
+    }
+
+    /// What the watch of classes does.
+    pub fn follow_class(&self) {
+        self.classes.insert(self.process.world.lock().deployment.class());
+        self.reconciler.wake_pools();
     }
 
     /// What a release does after its write.

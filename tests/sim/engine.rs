@@ -33,6 +33,9 @@ pub struct Sandbox {
     pub supervisor: Supervisor,
     /// A controller has had cause to remove it.
     pub is_forfeit: bool,
+    /// The key under which it first ran a command.
+    pub served: Option<Key>,
+    was_claimed: bool,
     has_name: bool,
 }
 
@@ -49,6 +52,10 @@ impl Sandbox {
     pub fn is_running(&self) -> bool {
         self.container.phase == Phase::Running
     }
+
+    pub fn is_pooled(&self) -> bool {
+        matches!(self.container.key, Key::Pool(..))
+    }
 }
 
 impl Engine {
@@ -63,6 +70,11 @@ impl Engine {
 
     pub fn in_scope(&self) -> impl Iterator<Item = &Sandbox> {
         self.sandboxes.iter().filter(|sandbox| sandbox.has_name && sandbox.origin != Origin::Foreign)
+    }
+
+    /// How many containers would not give way to a run as a pool's do.
+    pub fn of_runs(&self) -> usize {
+        self.in_scope().filter(|sandbox| !sandbox.is_pooled()).count()
     }
 }
 
@@ -89,6 +101,8 @@ impl World {
             origin,
             supervisor: Supervisor::new(),
             is_forfeit: false,
+            served: None,
+            was_claimed: false,
             has_name: true,
         });
         self.announce_container(&container.key);
@@ -122,6 +136,31 @@ impl World {
         } else {
             self.destroy(&id);
         }
+    }
+
+    /// As on Docker, a claim is recorded first, and from then on the container fits no key.
+    fn record_claim(&mut self, id: &str) -> Result<()> {
+        let sandbox = self.engine.find(id).filter(|sandbox| !sandbox.was_claimed);
+        let sandbox = sandbox.ok_or_else(|| Reason::SandboxFailed.error("it is gone, or was claimed"))?;
+        // Until its claim is answered, it may be given up.
+        sandbox.is_forfeit = true;
+        (sandbox.was_claimed, sandbox.container.binding) = (true, None);
+        Ok(())
+    }
+
+    fn rename(&mut self, id: &str, key: Key, binding: Binding, is_awaited: bool) -> Result<Container> {
+        let is_free = self.engine.named(&key).is_none();
+        let sandbox = self.engine.find(id).filter(|_| is_free);
+        let sandbox =
+            sandbox.ok_or_else(|| Reason::SandboxFailed.error("it is gone, or the name is taken"))?;
+        (sandbox.container.key, sandbox.container.binding) = (key.clone(), Some(binding));
+        if !is_awaited {
+            sandbox.origin = Origin::Unexpected;
+        }
+        let container = sandbox.container.clone();
+        self.log(format_args!("{id} is now of {key}"));
+        self.announce_container(&key);
+        Ok(container)
     }
 
     fn announce_container(&mut self, key: &Key) {
@@ -188,6 +227,23 @@ impl Runtime<Wire> for Process {
         }
         sleep(CONNECT_PATIENCE).await;
         Err(Reason::SandboxFailed.error("the supervisor did not connect"))
+    }
+
+    fn can_claim(&self, blueprint: &Blueprint) -> bool {
+        blueprint.binding.workdir.is_none()
+    }
+
+    async fn claim(&self, pooled: &Container, blueprint: &Blueprint) -> Result<Container> {
+        let (Blueprint { key, binding, .. }, id) = (blueprint.clone(), pooled.id.clone());
+        self.world.lock().act(format_args!("claim {id} for {key} of {}", binding.owner));
+        if self.world.lock().has(Bug::ClaimLeavesItInThePool) {
+            return Ok(Container { key, binding: Some(binding), ..pooled.clone() });
+        }
+        self.world.lock().record_claim(&id)?;
+        let claimed =
+            self.change(move |world, is_awaited| world.rename(&id, key, binding, is_awaited)).await?;
+        self.world.lock().engine.find(&claimed.id).into_iter().for_each(|it| it.is_forfeit = false);
+        Ok(claimed)
     }
 
     async fn remove(&self, container: &Container) -> Result<()> {

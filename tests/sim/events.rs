@@ -30,6 +30,8 @@ pub enum Event {
     Stray,
     /// A container that has a run's name and no labels, or is outside the scope.
     Namesake,
+    /// Its pool gets another size, and maybe another kind of sandbox.
+    EditClass,
     Crash,
     Freeze,
     DatabaseAway,
@@ -52,6 +54,7 @@ const WEIGHTS: &[(Event, u32)] = &[
     (Event::CutChannel, 2),
     (Event::Stray, 1),
     (Event::Namesake, 2),
+    (Event::EditClass, 2),
     (Event::Crash, 2),
     (Event::Freeze, 2),
     (Event::DatabaseAway, 2),
@@ -67,6 +70,7 @@ pub enum Request {
     Exec(Exec),
     Fence(RunId),
     Delete(Key, String),
+    FollowClass,
     Die,
 }
 
@@ -89,6 +93,8 @@ impl World {
         let owner = holder.clone().filter(|_| is_holder).unwrap_or(anybody.into());
         let container = self.engine.in_scope().map(|it| &it.container).find(|it| it.key == key);
         let container = container.map(|it| it.id.clone());
+        let pooled = self.engine.in_scope().find(|it| it.is_pooled()).map(|it| it.container.id.clone());
+        let victim = pooled.filter(|_| self.rng.bool()).or(container.clone());
         let (seconds, span) = (self.pick([1, 3, 10, 120, 120]), self.up_to(LONGEST_OUTAGE));
         self.log(format_args!("== {event:?}: {run}, {owner}, {seconds} s, {span:?}"));
 
@@ -112,13 +118,18 @@ impl World {
             Event::Seize => self.write(&run, RUNNING, anybody, seconds),
             Event::DeleteRow => self.delete_row(&run),
             Event::DeleteSandbox => return Some(Request::Delete(key, container?)),
-            Event::KillContainer => self.kill(&container?),
-            Event::RemoveContainer => self.destroy(&container?),
-            Event::CutChannel => self.engine.find(&container?)?.supervisor.hang_up(),
+            Event::KillContainer => self.kill(&victim?),
+            Event::RemoveContainer => self.destroy(&victim?),
+            Event::CutChannel => self.engine.find(&victim?)?.supervisor.hang_up(),
             Event::Stray => drop(self.launch(None, None, Origin::Unexpected)),
             Event::Namesake => {
                 let origin = self.pick([Origin::Unexpected, Origin::Foreign]);
                 let _ = self.launch(Some(key), None, origin);
+            }
+            Event::EditClass => {
+                self.deployment.pool = self.rng.u16(..=2);
+                self.deployment.pids += self.rng.u32(..=1);
+                return Some(Request::FollowClass);
             }
             Event::Crash => return Some(Request::Die),
             Event::Freeze => self.frozen_until = Instant::now() + span,

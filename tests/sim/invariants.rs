@@ -16,6 +16,7 @@ const MAX_STEPS: u32 = 20_000;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Invariant {
     OneOwnerAtATime,
+    OneRunForEachSandbox,
     NoGrantPastTheLease,
     NothingTakenFromALiveRun,
     NothingOutsideTheScope,
@@ -70,6 +71,7 @@ impl World {
         let unused_may_yield = deployment.capacity < 32 || deployment.has_workdirs;
         let Some(sandbox) = self.engine.find(id) else { return };
         let was_verified = sandbox.supervisor.term.is_some();
+        sandbox.is_forfeit |= sandbox.is_pooled();
         sandbox.is_forfeit |=
             !sandbox.is_running() || !was_verified || (unused_may_yield && !sandbox.supervisor.was_used);
         let (is_ours, is_forfeit) = (sandbox.origin != Origin::Foreign, sandbox.is_forfeit);
@@ -78,7 +80,7 @@ impl World {
     }
 
     pub fn check_grant(&mut self, id: &str, term: Term) {
-        let Some(sandbox) = self.engine.find(id) else { return };
+        let Some(sandbox) = self.engine.find(id).filter(|sandbox| !sandbox.is_pooled()) else { return };
         let holder = sandbox.container.key.run().cloned().zip(owner(sandbox).map(str::to_owned));
         let horizon = holder.and_then(|holder| self.table.horizons.get(&holder).copied());
         self.require(Some(term.until) <= horizon, Invariant::NoGrantPastTheLease, format_args!("in {id}"));
@@ -88,6 +90,8 @@ impl World {
     pub fn check_command(&mut self, id: &str, sender: &str) {
         let Some(sandbox) = self.engine.find(id) else { return };
         let (key, is_own) = (sandbox.container.key.clone(), owner(sandbox) == Some(sender));
+        let is_first = *sandbox.served.get_or_insert_with(|| key.clone()) == key && !sandbox.is_pooled();
+        self.require(is_first, Invariant::OneRunForEachSandbox, format_args!("{key} in {id}"));
         let is_alone =
             self.running(&key).flat_map(|it| it.supervisor.executing()).all(|it| it.owner == sender);
         self.require(is_own && is_alone, Invariant::OneOwnerAtATime, format_args!("{sender} in {id}"));
@@ -121,17 +125,21 @@ impl World {
         self.require(is_gone, Invariant::AnswersAreTrue, format_args!("{id} is there after its deletion"));
     }
 
-    /// Each container serves a lease to its end, each lease that can have one has, and no chore is left.
+    /// Each container serves a lease to its end, each lease that can have one has, the pool has the
+    /// places that remain, and no chore is left.
     pub fn check_converged(&mut self) {
         let faults: Vec<_> = self.engine.in_scope().filter_map(|it| self.fault_of(it)).collect();
         self.require(faults.is_empty(), Invariant::Converges, format_args!("{faults:?}"));
 
         let (runs, deployment) = (self.run_ids(), self.deployment.clone());
         let leases = runs.iter().filter(|run| self.lessee(run).is_some()).count();
-        let (count, most) = (self.engine.in_scope().count(), leases.min(deployment.capacity));
+        let (count, most) = (self.engine.of_runs(), leases.min(deployment.capacity));
         let least = if deployment.starts_on_lease && !deployment.attached { most } else { 0 };
         let fits = (least..=most).contains(&count);
         self.require(fits, Invariant::Converges, format_args!("{count} containers for {leases} leases"));
+        let pooled = self.engine.in_scope().count() - count;
+        let is_full = pooled == deployment.capacity.saturating_sub(count).min(deployment.pool.into());
+        self.require(is_full, Invariant::Converges, format_args!("{pooled} in the pool, beside {count}"));
 
         for run in runs {
             let chore = self.read(&run, Instant::now()).and_then(|run| run.chore);
@@ -142,10 +150,13 @@ impl World {
     fn fault_of(&self, sandbox: &Sandbox) -> Option<String> {
         let run = sandbox.container.key.run();
         let remaining = run.and_then(|run| self.read(run, Instant::now())?.remaining).unwrap_or_default();
-        let fault = if run.and_then(|run| self.lessee(run)).is_none_or(|it| Some(it) != owner(sandbox)) {
-            "has no lease"
-        } else if !sandbox.is_running() || !sandbox.supervisor.is_connected() {
+        let fault = if !sandbox.is_running() || !sandbox.supervisor.is_connected() {
             "is out of reach"
+        } else if sandbox.is_pooled() {
+            let is_current = owner(sandbox) == Some(&self.deployment.class().revision());
+            (sandbox.supervisor.was_used || !is_current).then_some("is not fit to be claimed")?
+        } else if run.and_then(|run| self.lessee(run)).is_none_or(|it| Some(it) != owner(sandbox)) {
+            "has no lease"
         } else if (sandbox.supervisor.deadline() - Instant::now()).abs_diff(remaining)
             > Duration::from_millis(20)
         {

@@ -108,6 +108,7 @@ impl Stage {
                 Request::Exec(exec) => controller.exec(exec).await,
                 Request::Fence(run) => controller.fence(run, sent).await,
                 Request::Delete(key, id) => controller.delete(key, id).await,
+                Request::FollowClass => return controller.follow_class(),
                 Request::Die => return controller.process.dead.cancel(),
             };
             controller
@@ -161,7 +162,7 @@ impl Stage {
             let exec = Exec { run: run.clone(), owner, workdir: None, sandbox_id: None, length: second };
             let outcome = timeout(second, controller.exec(exec)).await.map(|it| it.map_err(|it| it.reason));
             let mut world = self.world.lock();
-            let is_full = world.engine.in_scope().count() == world.deployment.capacity;
+            let is_full = world.engine.of_runs() == world.deployment.capacity;
             let works = outcome == Ok(Ok(())) || (is_full && outcome == Ok(Err(Reason::AtCapacity)));
             world.require(works, Invariant::Converges, format_args!("a command of {run} gets {outcome:?}"));
         }

@@ -76,6 +76,7 @@ fn planted_bugs_are_caught() {
         (Bug::DeadlineCountsFromReply, Invariant::NoGrantPastTheLease),
         (Bug::RemovalOnlyFreesName, Invariant::OneOwnerAtATime),
         (Bug::ListIsAlwaysEmpty, Invariant::Converges),
+        (Bug::ClaimLeavesItInThePool, Invariant::OneRunForEachSandbox),
     ] {
         let catches = |seed: &u64| {
             let breach = Scenario { bug: Some(bug), ..Scenario::of(*seed) }.play().breach;

@@ -123,7 +123,10 @@ impl Link for Wire {
 
     fn grant(&self, term: Term) {
         let mut world = self.process.world.lock();
-        world.act(format_args!("grant {} {:?}", self.id, term.until - Instant::now()));
+        // A pool's grant is renewed with each relist, even when nothing has changed.
+        if !world.engine.find(&self.id).is_some_and(|sandbox| sandbox.is_pooled()) {
+            world.act(format_args!("grant {} {:?}", self.id, term.until - Instant::now()));
+        }
         world.check_grant(&self.id, term);
         let wire = self.clone();
         tokio::spawn(async move {

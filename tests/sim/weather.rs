@@ -2,6 +2,7 @@
 //! common ones do not hide the rare.
 
 use fastrand::Rng;
+use leasebox::model::{Class, PoolSpec, Start};
 
 /// A mistake planted in a fake, to show that the invariants can fail.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +16,7 @@ pub enum Bug {
     RemovalOnlyFreesName,
     ListIsAlwaysEmpty,
     LookIgnoresScope,
+    ClaimLeavesItInThePool,
 }
 
 #[derive(Clone, Debug)]
@@ -25,6 +27,9 @@ pub struct Deployment {
     pub capacity: usize,
     /// Whether some commands name a workdir.
     pub has_workdirs: bool,
+    pub pool: u16,
+    /// Stands for whatever an edit may change in the class.
+    pub pids: u32,
 }
 
 impl Deployment {
@@ -36,7 +41,16 @@ impl Deployment {
             runs,
             capacity: if rng.bool() { rng.usize(1..=runs) } else { 32 },
             has_workdirs: rng.u8(..4) == 0,
+            pool: if rng.u8(..3) == 0 { rng.u16(1..=2) } else { 0 },
+            pids: 100,
         }
+    }
+
+    pub fn class(&self) -> Class {
+        let start = if self.starts_on_lease { Start::OnLease } else { Start::OnFirstCommand };
+        let mut class = Class { start, pool: PoolSpec { size: self.pool }, ..Class::default() };
+        class.resources.pids = self.pids;
+        class
     }
 }
 

@@ -20,6 +20,7 @@ use crate::{
 };
 
 const EPOCH_SECONDS: i64 = 1_800_000_000;
+const MAX_PLANS: u32 = 100_000;
 
 pub type Shared = Arc<Mutex<World>>;
 
@@ -35,6 +36,8 @@ pub struct World {
     pub frozen_until: Instant,
     /// How often a call has left a controller or come back to it.
     pub steps: u32,
+    /// How often a controller has looked at the time, as it does for each plan.
+    plans: u32,
     pub crash_at_step: Option<u32>,
     /// How many calls were meant to change something.
     pub actions: u32,
@@ -57,6 +60,7 @@ impl World {
             wall_skew_seconds: 0,
             frozen_until: Instant::now(),
             steps: 0,
+            plans: 0,
             crash_at_step: None,
             actions: 0,
             breach: None,
@@ -93,6 +97,8 @@ impl World {
     }
 
     pub fn wall_clock(&mut self) -> Timestamp {
+        self.plans += 1;
+        assert!(self.plans < MAX_PLANS, "workers wake each other without end");
         let now = EPOCH_SECONDS + self.began.elapsed().as_secs() as i64 + self.wall_skew_seconds;
         self.forfeit_the_aged(now);
         Timestamp::from_second(now).unwrap()

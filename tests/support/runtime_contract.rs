@@ -44,6 +44,7 @@ pub async fn any_runtime(subject: &impl Subject) {
     a_start_that_nobody_saw_through_gives_no_link(subject).await;
     the_latest_read_decides_and_outlasts_the_controller(subject).await;
     a_revocation_is_for_good(subject).await;
+    a_pooled_container_is_claimed_once_even_if_the_claim_fails(subject).await;
     assert_eq!(subject.start().list().await, Ok(Vec::new()));
 }
 
@@ -176,6 +177,28 @@ async fn the_latest_read_decides_and_outlasts_the_controller(subject: &impl Subj
     let link = runtime.connect(&container).await.unwrap();
     assert!(link.was_used() && subject.executes(&link, ended).await);
     runtime.remove(&container).await.unwrap();
+}
+
+async fn a_pooled_container_is_claimed_once_even_if_the_claim_fails(subject: &impl Subject) {
+    let runtime = subject.start();
+    let place = Blueprint { key: Key::Pool(subject.class().name, 0), ..blueprint(subject, "any") };
+    let (first, second) = (blueprint(subject, "first"), blueprint(subject, "second"));
+    let seen = async |key| subject.start().observe(key).await.unwrap().map(|it| (it.id, it.binding));
+
+    let pooled = runtime.create(&place).await.unwrap();
+    assert!(runtime.can_claim(&first));
+    let claimed = runtime.claim(&pooled, &first).await.unwrap();
+    runtime.claim(&pooled, &second).await.unwrap_err();
+    assert_eq!(seen(&first.key).await, Some((pooled.id, Some(first.binding.clone()))));
+    assert_eq!((seen(&place.key).await, seen(&second.key).await), (None, None));
+
+    let refill = runtime.create(&place).await.unwrap();
+    runtime.claim(&refill, &first).await.unwrap_err();
+    runtime.claim(&refill, &second).await.unwrap_err();
+    assert_eq!(seen(&place.key).await, Some((refill.id.clone(), None)));
+    for container in [claimed, refill] {
+        runtime.remove(&container).await.unwrap();
+    }
 }
 
 async fn a_revocation_is_for_good(subject: &impl Subject) {
