@@ -8,18 +8,25 @@ use axum::{
     http::request::Parts,
     response::{IntoResponse, Response},
 };
+use bytes::Bytes;
 use http_body_util::BodyExt;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
 
 use super::allowance::{Held, INPUT};
-use crate::model::{Error, Reason, Result};
+use crate::model::{Buffer, Error, Reason, Result};
 
 /// A body up to this size needs no allowance, and is parsed on the spot.
 const SMALL: usize = 256 << 10;
 const ALLOWANCE_PATIENCE: Duration = Duration::from_secs(10);
 const SILENCE: Duration = Duration::from_secs(20);
 const WHOLE_BODY: Duration = Duration::from_secs(300);
+const TYPES: [(&str, &str); 4] = [
+    ("expected f64", "expected a number"),
+    ("expected u16", "expected a whole number from 0 to 65535"),
+    ("expected u32", "expected a whole number, not negative"),
+    ("expected u64", "expected a whole number, not negative"),
+];
 
 pub struct Path<T>(pub T);
 pub struct Query<T>(pub T);
@@ -66,27 +73,28 @@ pub async fn json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<(T, O
     Ok((value, held))
 }
 
-async fn read(mut body: Body, limit: usize) -> Result<(Vec<u8>, Option<Held>)> {
+async fn read(mut body: Body, limit: usize) -> Result<(Buffer, Option<Held>)> {
     let declared = body.size_hint().exact().map(|length| length as usize);
-    let (mut bytes, mut held) = (Vec::new(), None);
+    let busy = || Reason::ControllerBusy.error("too many large requests are under way");
+    let (mut bytes, mut piece, mut held) = (Buffer::default(), Bytes::new(), None);
     loop {
-        let size = declared.unwrap_or(bytes.len());
+        let size = declared.unwrap_or(bytes.len() + piece.len());
         if size > limit {
             return Err(Reason::TooLarge.error(format!("the body is larger than {} KiB", limit >> 10)));
         }
         if size > SMALL && held.is_none() {
-            let (most, busy) = (declared.unwrap_or(limit), "too many large requests are under way");
+            let most = declared.unwrap_or(limit);
             // Room for the text and for what it is parsed into.
-            let allowed = timeout(ALLOWANCE_PATIENCE, INPUT.take(2 * most as u64)).await;
-            held = Some(allowed.map_err(|_| Reason::ControllerBusy.error(busy))?);
-            bytes.reserve_exact(most - bytes.len());
+            held = Some(timeout(ALLOWANCE_PATIENCE, INPUT.take(2 * most as u64)).await.map_err(|_| busy())?);
+            bytes.enlarge(most).map_err(|_| busy())?;
         }
-        match timeout(SILENCE, body.frame()).await {
+        bytes.push(&std::mem::take(&mut piece));
+        piece = match timeout(SILENCE, body.frame()).await {
             Ok(None) => return Ok((bytes, held)),
-            Ok(Some(Ok(frame))) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
+            Ok(Some(Ok(frame))) => frame.into_data().unwrap_or_default(),
             Ok(Some(Err(_))) => return Err(Reason::InvalidRequest.error("the body was cut short")),
             Err(_) => return Err(Reason::InvalidRequest.error("the body stalled for 20 s")),
-        }
+        };
     }
 }
 
@@ -99,7 +107,7 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let mut parser = serde_json::Deserializer::from_slice(bytes);
     let value =
         serde_path_to_error::deserialize(&mut parser).map_err(|error| match error.path().to_string() {
-            path if path == "." => invalid("the body", &error.inner().to_string()),
+            path if path == "." || path == "?" => invalid("the body", &error.inner().to_string()),
             path => invalid(&path, &error.inner().to_string()),
         })?;
     parser.end().map(|()| value).map_err(|error| invalid("the body", &error.to_string()))
@@ -113,5 +121,6 @@ fn invalid(place: &str, complaint: &str) -> Error {
         Some(comma) => &complaint[comma + 2..],
         None => complaint,
     };
+    let complaint = TYPES.iter().fold(complaint.to_owned(), |text, (rust, plain)| text.replace(rust, plain));
     Reason::InvalidRequest.error(format!("{place:.100}: {complaint:.300}"))
 }

@@ -14,48 +14,40 @@ use tokio::{sync::mpsc, time::timeout};
 use super::allowance::{Held, OUTPUT};
 use crate::{
     exec::Running,
-    model::{Ending, ExecReply, Progress, Reason, Result},
+    model::{Buffer, Ending, ExecReply, HUGE_PAGE, Progress, Reason, Result},
 };
 
 /// Output up to this size needs no allowance, and is sent in one piece.
 const PIECE: usize = 256 << 10;
-const INSTALMENT: usize = 1 << 20;
 /// Short, as the wait holds the command back while its timeout runs.
 const ALLOWANCE_PATIENCE: Duration = Duration::from_millis(500);
 /// A reader that takes nothing for this long loses the reply, and frees its memory.
 const STALL: Duration = Duration::from_secs(20);
 
 pub struct Collected {
-    output: Vec<u8>,
+    output: Buffer,
     pub ending: Ending,
     held: Vec<Held>,
 }
 
 /// The allowance grows with the output, so a command pays for what it writes and not for its budget.
 pub async fn collect(mut running: Running, budget: u64) -> Result<Collected> {
-    let (mut output, mut held) = (Vec::new(), Vec::new());
-    let busy = |_| {
+    let (mut output, mut held) = (Buffer::default(), Vec::new());
+    let busy = || {
         Reason::ControllerBusy.error("the command started, but the controller has no room for its output now")
     };
     loop {
         match running.next().await? {
             Progress::Output(_, bytes) => {
-                while output.len() + bytes.len() > PIECE + held.len() * INSTALMENT {
-                    held.push(
-                        timeout(ALLOWANCE_PATIENCE, OUTPUT.take(INSTALMENT as u64)).await.map_err(busy)?,
-                    );
-                    // Address space, until it is written to.
-                    output.reserve_exact(budget as usize - output.len());
+                while output.len() + bytes.len() > PIECE.max(held.len() * HUGE_PAGE) {
+                    let allowed = timeout(ALLOWANCE_PATIENCE, OUTPUT.take(HUGE_PAGE as u64)).await;
+                    held.push(allowed.map_err(|_| busy())?);
+                    output.enlarge(budget as usize).map_err(|_| busy())?;
                 }
-                output.extend_from_slice(&bytes);
+                output.push(&bytes);
             }
             Progress::At(_) | Progress::CaughtUp => {}
-            Progress::Ended(ending) => {
-                if ending.truncated {
-                    output.truncate(whole_characters(&output));
-                }
-                return Ok(Collected { output, ending, held });
-            }
+            Progress::Ended(ending) => return Ok(Collected { output, ending, held }),
         }
     }
 }
@@ -63,7 +55,7 @@ pub async fn collect(mut running: Running, budget: u64) -> Result<Collected> {
 impl IntoResponse for Collected {
     fn into_response(self) -> Response {
         if self.held.is_empty() {
-            let output = String::from_utf8_lossy(&self.output).into_owned();
+            let output = String::from_utf8_lossy(self.kept()).into_owned();
             return Json(ExecReply { output, ending: self.ending }).into_response();
         }
         // Escaping can multiply the size by six, so it is done a piece at a time.
@@ -86,8 +78,12 @@ impl IntoResponse for Collected {
 }
 
 impl Collected {
+    fn kept(&self) -> &[u8] {
+        if self.ending.truncated { &self.output[..whole_characters(&self.output)] } else { &self.output }
+    }
+
     fn pieces(&self) -> impl Iterator<Item = Bytes> {
-        let mut rest = self.output.as_slice();
+        let mut rest = self.kept();
         let escaped = std::iter::from_fn(move || {
             let length = rest.get(..PIECE).map_or(rest.len(), whole_characters);
             let piece = rest.split_off(..length).filter(|piece| !piece.is_empty())?;
@@ -129,7 +125,7 @@ mod tests {
                 duration_ms: 1,
                 sandbox_id: "s".into(),
             };
-            let collected = Collected { output, ending, held: Vec::new() };
+            let collected = Collected { output: Buffer::Small(output), ending, held: Vec::new() };
 
             let reply: ExecReply =
                 serde_json::from_slice(&collected.pieces().collect::<Vec<_>>().concat()).unwrap();

@@ -4,7 +4,10 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{Broken, Call, Reader, Reply, Writer, stream::Source};
+use super::{
+    Broken, Call, Reader, Reply, Writer,
+    stream::{Sink, Source, encode},
+};
 
 /// What one stream may have in flight.
 const STREAM_WINDOW: u32 = 1 << 20;
@@ -40,16 +43,12 @@ where
 impl Caller {
     /// Makes a call and leaves its stream open for input.
     pub async fn open(&self, call: &Call) -> Result<(Writer, Reader), Broken> {
-        let (mut writer, reader) = self.stream().await?;
-        writer.message(call).await?;
-        Ok((writer, reader))
+        self.stream(call, false).await
     }
 
     /// Makes a call that has no input.
     pub async fn send(&self, call: &Call) -> Result<Reader, Broken> {
-        let (mut writer, reader) = self.stream().await?;
-        writer.last(call).await?;
-        Ok(reader)
+        Ok(self.stream(call, true).await?.1)
     }
 
     /// Makes a call that has neither input nor output.
@@ -57,11 +56,13 @@ impl Caller {
         self.send(call).await?.message().await
     }
 
-    async fn stream(&self) -> Result<(Writer, Reader), Broken> {
+    async fn stream(&self, call: &Call, is_last: bool) -> Result<(Writer, Reader), Broken> {
         let mut request = http::Request::new(());
         *request.method_mut() = http::Method::POST;
-        let (response, body) = self.0.clone().ready().await?.send_request(request, false)?;
-        Ok((Writer(body), Reader::new(Source::Awaited(response), MAX_REPLY)))
+        let (response, mut body) = self.0.clone().ready().await?.send_request(request, false)?;
+        // Queued without waiting for room, so that it leaves in one write with the head.
+        body.send_data(encode(call), is_last)?;
+        Ok((Writer(Sink::Open(body)), Reader::new(Source::Awaited(response), MAX_REPLY)))
     }
 }
 
@@ -79,10 +80,8 @@ where
         .max_pending_accept_reset_streams(MAX_STREAMS as usize)
         .handshake::<_, Bytes>(io)
         .await?;
-    while let Some((request, mut respond)) = connection.accept().await.transpose()? {
-        if let Ok(body) = respond.send_response(http::Response::new(()), false) {
-            on_call(Writer(body), Reader::new(Source::Open(request.into_body()), MAX_CALL));
-        }
+    while let Some((request, respond)) = connection.accept().await.transpose()? {
+        on_call(Writer(Sink::Unanswered(respond)), Reader::new(Source::Open(request.into_body()), MAX_CALL));
     }
     Ok(())
 }

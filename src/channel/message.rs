@@ -61,9 +61,9 @@ pub struct Bounds {
 pub struct Hello {
     pub version: u32,
     pub clock: Millis,
-    /// Whether it had a grant, which a controller gives only after checking the container, and
-    /// no revocation since.
+    /// Whether it had a grant, which a controller gives only after checking the container.
     pub granted: bool,
+    pub revoked: bool,
     /// Whether it ever had a call that does work for a run.
     pub used: bool,
     pub mounts: Vec<Option<FileId>>,

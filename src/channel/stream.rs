@@ -29,7 +29,13 @@ pub enum Frame<M> {
 
 /// The sending half. Dropping it before [`Writer::end`] tells the other end that it broke.
 /// No method is cancel safe: after a dropped call, drop the writer.
-pub struct Writer(pub(super) h2::SendStream<Bytes>);
+pub struct Writer(pub(super) Sink);
+
+pub(super) enum Sink {
+    /// The reply's head waits for its first bytes, which spares the controller a wake-up.
+    Unanswered(h2::server::SendResponse<Bytes>),
+    Open(h2::SendStream<Bytes>),
+}
 
 impl Writer {
     pub async fn message(&mut self, message: &impl Serialize) -> Result<(), Broken> {
@@ -56,28 +62,40 @@ impl Writer {
     }
 
     pub fn end(&mut self) -> Result<(), Broken> {
-        Ok(self.0.send_data(Bytes::new(), true)?)
+        Ok(self.body()?.send_data(Bytes::new(), true)?)
     }
 
     /// Resolves when the other end gives the stream up. Cancel safe.
     pub async fn abandoned(&mut self) {
-        let _ = poll_fn(|cx| self.0.poll_reset(cx)).await;
+        let _ = match &mut self.0 {
+            Sink::Unanswered(respond) => poll_fn(|cx| respond.poll_reset(cx)).await,
+            Sink::Open(body) => poll_fn(|cx| body.poll_reset(cx)).await,
+        };
+    }
+
+    fn body(&mut self) -> Result<&mut h2::SendStream<Bytes>, Broken> {
+        if let Sink::Unanswered(respond) = &mut self.0 {
+            self.0 = Sink::Open(respond.send_response(http::Response::new(()), false)?);
+        }
+        let Sink::Open(body) = &mut self.0 else { unreachable!("it was just opened") };
+        Ok(body)
     }
 
     async fn send(&mut self, mut bytes: Bytes, last: bool) -> Result<(), Broken> {
+        let body = self.body()?;
         while !bytes.is_empty() {
-            self.0.reserve_capacity(bytes.len());
-            while self.0.capacity() == 0 {
-                poll_fn(|cx| self.0.poll_capacity(cx)).await.ok_or(Broken::Closed)??;
+            body.reserve_capacity(bytes.len());
+            while body.capacity() == 0 {
+                poll_fn(|cx| body.poll_capacity(cx)).await.ok_or(Broken::Closed)??;
             }
-            let piece = bytes.split_to(self.0.capacity().min(bytes.len()));
-            self.0.send_data(piece, last && bytes.is_empty())?;
+            let piece = bytes.split_to(body.capacity().min(bytes.len()));
+            body.send_data(piece, last && bytes.is_empty())?;
         }
         Ok(())
     }
 }
 
-fn encode(message: &impl Serialize) -> Bytes {
+pub(super) fn encode(message: &impl Serialize) -> Bytes {
     let mut frame = Vec::with_capacity(512);
     frame.extend([MESSAGE; HEADER]);
     serde_json::to_writer(&mut frame, message).expect("messages are plain data");

@@ -2,7 +2,7 @@
 
 /// Decodes straight out of the request's buffer, so that large input is never copied as text.
 pub mod base64_bytes {
-    use base64_simd::STANDARD;
+    use base64_simd::{Out, STANDARD, forgiving_decode};
     use bytes::Bytes;
     use serde::{Deserializer, Serialize, Serializer, de};
 
@@ -29,8 +29,10 @@ pub mod base64_bytes {
 
         // The forgiving form reads what `base64` prints, line breaks included.
         fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-            let bytes = base64_simd::forgiving_decode_to_vec(text.as_bytes());
-            bytes.map(|bytes| Some(bytes.into())).map_err(|_| E::custom("not valid base64"))
+            let mut memory = crate::model::bulk::map(text.len()).map_err(E::custom)?;
+            let decoded = forgiving_decode(text.as_bytes(), Out::from_slice(&mut memory));
+            let length = decoded.map_err(|_| E::custom("not valid base64"))?.len();
+            Ok(Some(Bytes::from_owner(memory).slice(..length)))
         }
     }
 }

@@ -1,12 +1,11 @@
 //! Names that are checked once, where they enter.
 
-use std::{borrow::Cow, fmt, ops::Deref, str::FromStr, sync::Arc};
+use std::{fmt, ops::Deref, str::FromStr, sync::Arc};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Error, Reason};
+use super::{Error, Reason, inline_schema};
 
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $rule:literal, $schema:tt, $valid:expr) => {
@@ -43,17 +42,7 @@ macro_rules! checked_text {
             }
         }
 
-        impl JsonSchema for $name {
-            fn schema_name() -> Cow<'static, str> {
-                stringify!($name).into()
-            }
-            fn inline_schema() -> bool {
-                true
-            }
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!($schema)
-            }
-        }
+        inline_schema!($name, $schema);
     };
 }
 

@@ -1,5 +1,6 @@
 //! The nouns of leasebox. Nothing here does I/O.
 
+mod bulk;
 mod class;
 mod container;
 mod decode;
@@ -18,6 +19,7 @@ mod run;
 mod sandbox;
 mod wire;
 
+pub use bulk::*;
 pub use class::*;
 pub use container::*;
 pub use detached::*;
@@ -34,3 +36,21 @@ pub use quantity::*;
 pub use run::*;
 pub use sandbox::*;
 pub use wire::*;
+
+/// Describes a type that is written as one value, wherever it is used.
+macro_rules! inline_schema {
+    ($name:ident, $schema:tt) => {
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+            fn inline_schema() -> bool {
+                true
+            }
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    };
+}
+use inline_schema;

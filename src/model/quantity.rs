@@ -1,9 +1,10 @@
 //! Sizes and CPU shares, written as in Kubernetes.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+
+use super::inline_schema;
 
 /// `1Gi`, `500M` or a plain number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -73,17 +74,7 @@ macro_rules! quantity {
             }
         }
 
-        impl JsonSchema for $name {
-            fn schema_name() -> Cow<'static, str> {
-                stringify!($name).into()
-            }
-            fn inline_schema() -> bool {
-                true
-            }
-            fn json_schema(_: &mut SchemaGenerator) -> Schema {
-                json_schema!({"x-kubernetes-int-or-string": true, "maxLength": 32, "pattern": $pattern})
-            }
-        }
+        inline_schema!($name, {"x-kubernetes-int-or-string": true, "maxLength": 32, "pattern": $pattern});
     };
 }
 

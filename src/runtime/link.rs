@@ -73,6 +73,9 @@ impl Channel {
         if hello.version != channel::VERSION {
             return Err(Reason::SandboxUnverified.error("the sandbox's supervisor speaks another protocol"));
         }
+        if hello.revoked {
+            return Err(Reason::SandboxUnverified.error("it was revoked"));
+        }
         let clock = Arc::new(Mutex::new(Reading::just_received(hello.clock)));
         let (terms, latest) = watch::channel(None);
         tokio::spawn(closed.clone().run_until_cancelled_owned(send_grants(

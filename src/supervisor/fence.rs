@@ -40,9 +40,12 @@ impl Fence {
         self.grant.send_replace(Some(Grant { as_of: Millis::MAX, until: clock() }));
     }
 
-    /// False again after a revocation, so that no later controller takes the sandbox for usable.
     pub fn was_granted(&self) -> bool {
-        self.grant.borrow().is_some_and(|grant| grant.as_of != Millis::MAX)
+        self.grant.borrow().is_some()
+    }
+
+    pub fn was_revoked(&self) -> bool {
+        self.grant.borrow().is_some_and(|grant| grant.as_of == Millis::MAX)
     }
 
     pub fn is_open(&self) -> bool {

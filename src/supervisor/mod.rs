@@ -81,6 +81,7 @@ fn run(listens: bool) -> io::Result<()> {
         true => Way::Listen(listen::take_credentials()?),
         false => Way::Dial(setting(channel::SECRET_VARIABLE)?),
     };
+    let _ = program::preload_shell();
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     LocalSet::new().block_on(&runtime, async {
@@ -180,6 +181,7 @@ impl Supervisor {
             version: channel::VERSION,
             clock: fence::clock(),
             granted: self.fence.was_granted(),
+            revoked: self.fence.was_revoked(),
             used: self.used.get(),
             mounts: mounts.iter().map(identify).collect(),
         }

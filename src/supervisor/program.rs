@@ -3,7 +3,7 @@
 use std::{
     env,
     fs::File,
-    io::{self, Seek, Write},
+    io::{self, Read, Seek, Write},
     os::{fd::AsRawFd, unix::process::CommandExt},
     path::PathBuf,
     process::Command,
@@ -15,6 +15,13 @@ use crate::channel::Program;
 
 /// The kernel's limit on one argument, its NUL included.
 const MAX_ARGUMENT: usize = 128 << 10;
+/// Several times any shell's size.
+const MAX_PRELOAD: u64 = 8 << 20;
+
+/// Brings the shell into the page cache, where the first command would otherwise wait for it.
+pub fn preload_shell() -> io::Result<u64> {
+    io::copy(&mut File::open(shell()?.get_program())?.take(MAX_PRELOAD), &mut io::sink())
+}
 
 pub fn name(program: &Program) -> &str {
     match program {
@@ -33,12 +40,9 @@ pub fn prepare(program: &Program) -> io::Result<(Command, Option<File>)> {
             command.args(argv.iter().skip(1));
             Ok((command, None))
         }
-        Program::Shell(script) => {
-            let shell = interpreter("bash").or_else(|_| interpreter("sh"))?;
-            with_source(shell, "-lc", script, |fd| {
-                (format!(". /proc/self/fd/{fd}"), format!("exec {fd}<&-; "))
-            })
-        }
+        Program::Shell(script) => with_source(shell()?, "-lc", script, |fd| {
+            (format!(". /proc/self/fd/{fd}"), format!("exec {fd}<&-; "))
+        }),
         Program::Python(source) => with_source(interpreter("python3")?, "-c", source, |fd| {
             // One expression, so that the source starts with no name of ours defined.
             let read = format!("(lambda file: (file.read(), file.close())[0])(open({fd}, 'rb'))");
@@ -65,6 +69,10 @@ fn with_source(
     file.rewind()?;
     command.arg(loader);
     Ok((command, Some(file)))
+}
+
+fn shell() -> io::Result<Command> {
+    interpreter("bash").or_else(|_| interpreter("sh"))
 }
 
 /// Looks on the image's PATH, whatever PATH the command is given.

@@ -38,9 +38,6 @@ impl Pods {
         let (channel, hello) = Channel::open(stream, targets.clone()).await?;
 
         if !hello.granted {
-            if hello.used {
-                return Err(Reason::SandboxUnverified.error("it was revoked"));
-            }
             // The kubelet resolved each path by name. Devices differ between nodes; inodes do not.
             let checked =
                 container.binding.as_ref().map(|it| self.mounts(it)).transpose()?.unwrap_or_default();

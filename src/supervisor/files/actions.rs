@@ -96,7 +96,8 @@ fn write(clerk: &mut Clerk, path: &Path, mode: Option<u32>) -> Outcome {
         draft.file.set_permissions(Permissions::from_mode(mode & 0o777))?;
     }
     clerk.begin(Begun::Unknown)?;
-    io::copy(&mut BufReader::with_capacity(BUFFER, &clerk.input), &mut draft.file)?;
+    // Hiding that it is a pipe rules out `splice`, which would lock out its writer for each write to the file.
+    io::copy(&mut BufReader::with_capacity(BUFFER, &mut clerk.input as &mut dyn Read), &mut draft.file)?;
     clerk.confirm_input()?;
     let written = entry(path, &draft.file.metadata()?);
     fs::create_dir_all(parent)?;
