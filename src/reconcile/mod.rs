@@ -163,6 +163,10 @@ impl<L: Link> Reconciler<L> {
         keys.iter().for_each(|key| self.wake(key));
     }
 
+    pub async fn can_read_runs(&self) -> bool {
+        self.runs.get(&"any".parse().expect("a valid run id")).await.is_ok()
+    }
+
     /// Has the key's run read again, for its jobs too.
     pub fn wake(self: &Arc<Self>, key: &Key) {
         self.tell(key, |_| {});

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::Key;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Place {
     /// Started ahead and never used, so it can give way.
     Ahead,
@@ -23,15 +23,51 @@ pub enum Answer {
     Full,
 }
 
+/// The places that are taken, by their holder and by their kind, so that nothing needs a scan.
+#[derive(Default)]
+struct Taken {
+    places: BTreeMap<Key, Place>,
+    holders: BTreeMap<Place, BTreeSet<Key>>,
+}
+
+impl Taken {
+    fn count(&self) -> usize {
+        self.places.len()
+    }
+
+    fn get(&self, key: &Key) -> Option<&Place> {
+        self.places.get(key)
+    }
+
+    fn holders(&self, place: &Place) -> impl DoubleEndedIterator<Item = &Key> {
+        self.holders.get(place).into_iter().flatten()
+    }
+
+    fn insert(&mut self, key: &Key, place: Place) -> Option<Place> {
+        let old = self.remove(key);
+        self.holders.entry(place.clone()).or_default().insert(key.clone());
+        self.places.insert(key.clone(), place);
+        old
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<Place> {
+        let place = self.places.remove(key)?;
+        if self.holders.get_mut(&place).is_some_and(|holders| holders.remove(key) && holders.is_empty()) {
+            self.holders.remove(&place);
+        }
+        Some(place)
+    }
+}
+
 pub struct Places {
     capacity: usize,
-    taken: BTreeMap<Key, Place>,
+    taken: Taken,
     waiting: BTreeSet<Key>,
 }
 
 impl Places {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, taken: BTreeMap::new(), waiting: BTreeSet::new() }
+        Self { capacity, taken: Taken::default(), waiting: BTreeSet::new() }
     }
 
     /// Asks for a place to create a container in. A run takes a pool's, and a waiting command also
@@ -42,29 +78,25 @@ impl Places {
         }
         // A container that was only found may have held a place past the capacity.
         self.taken.remove(key);
-        if self.taken.len() < self.capacity {
+        if self.taken.count() < self.capacity {
             self.waiting.remove(key);
-            self.taken.insert(key.clone(), if for_command { Place::Used } else { Place::Ahead });
+            self.taken.insert(key, if for_command { Place::Used } else { Place::Ahead });
             return Answer::Granted;
         }
         let promised = Place::Leaving { heir: Some(key.clone()) };
-        // Pools sort after runs, so from the back they give way first.
-        let may_yield = |other: &Key, place: &Place| match (key, other) {
-            (Key::Pool(..), _) => false,
-            (_, Key::Pool(..)) => true,
-            _ => for_command || *place == promised,
-        };
         let holder_of = |place: &Place| {
-            self.taken
-                .iter()
-                .rfind(|(other, it)| *it == place && may_yield(other, it))
-                .map(|(other, _)| other.clone())
+            let takes_any = for_command || *place == promised;
+            // Pools sort after runs, so from the back they give way first.
+            let candidates = self.taken.holders(place).rev();
+            let mut candidates =
+                candidates.take_while(|other| !is_pool(key) && (takes_any || other.run().is_none()));
+            candidates.find(|other| takes_any || is_pool(other)).cloned()
         };
         let yielding =
             [&promised, &Place::Leaving { heir: None }, &Place::Ahead].into_iter().find_map(holder_of);
         match yielding {
             Some(other) => {
-                self.taken.insert(other.clone(), promised);
+                self.taken.insert(&other, promised);
                 Answer::After(other)
             }
             None => {
@@ -78,38 +110,39 @@ impl Places {
     /// place that the run had.
     pub fn hand_over(&mut self, pool: &Key, run: &Key) -> Option<Key> {
         self.waiting.remove(run);
-        let next = self.taken.contains_key(run).then(|| self.vacate(pool)).flatten();
+        let next = self.taken.get(run).is_some().then(|| self.vacate(pool)).flatten();
         self.taken.remove(pool);
-        self.taken.insert(run.clone(), Place::Used);
+        self.taken.insert(run, Place::Used);
         next
     }
 
     /// Counts a container that was found. Until its supervisor says otherwise, a run's was used.
     pub fn occupy(&mut self, key: &Key) {
         self.waiting.remove(key);
-        let found = if matches!(key, Key::Pool(..)) { Place::Ahead } else { Place::Used };
-        self.taken.entry(key.clone()).or_insert(found);
+        if self.taken.get(key).is_none() {
+            self.taken.insert(key, if is_pool(key) { Place::Ahead } else { Place::Used });
+        }
     }
 
     /// Gives up the key's place, if it has one, and names the key that should ask again.
     pub fn vacate(&mut self, key: &Key) -> Option<Key> {
         let heir = match self.taken.remove(key)? {
-            Place::Leaving { heir } => heir.filter(|heir| !self.taken.contains_key(heir)),
+            Place::Leaving { heir } => heir.filter(|heir| self.taken.get(heir).is_none()),
             _ => None,
         };
         let (next, place) = match heir {
-            _ if self.taken.len() >= self.capacity => return heir,
+            _ if self.taken.count() >= self.capacity => return heir,
             Some(heir) => (heir, Place::Used),
             None => (self.waiting.pop_first()?, Place::Ahead),
         };
         self.waiting.remove(&next);
-        self.taken.insert(next.clone(), place);
+        self.taken.insert(&next, place);
         Some(next)
     }
 
     /// Marks the place as used even if it was promised, and names the key that has to look elsewhere.
     pub fn keep(&mut self, key: &Key) -> Option<Key> {
-        match self.taken.insert(key.clone(), Place::Used)? {
+        match self.taken.insert(key, Place::Used)? {
             Place::Leaving { heir } => heir,
             _ => None,
         }
@@ -117,8 +150,9 @@ impl Places {
 
     /// Whether a command's request for a new place would succeed.
     pub fn has_room(&self) -> bool {
-        let gives_way = |place: &Place| matches!(place, Place::Ahead | Place::Leaving { heir: None });
-        self.taken.len() < self.capacity || self.taken.values().any(gives_way)
+        let is_held = |place: &Place| self.taken.holders(place).next().is_some();
+        self.taken.count() < self.capacity
+            || [Place::Ahead, Place::Leaving { heir: None }].iter().any(is_held)
     }
 
     pub fn stop_waiting(&mut self, key: &Key) {
@@ -143,7 +177,11 @@ impl Places {
     }
 
     fn shift(&mut self, key: &Key, to: Place) -> bool {
-        let place = self.taken.get_mut(key).filter(|place| !matches!(place, Place::Leaving { .. }));
-        place.map(|place| *place = to).is_some()
+        matches!(self.taken.get(key), Some(Place::Ahead | Place::Used))
+            && self.taken.insert(key, to).is_some()
     }
+}
+
+fn is_pool(key: &Key) -> bool {
+    matches!(key, Key::Pool(..))
 }

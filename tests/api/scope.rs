@@ -17,8 +17,8 @@ fn two_deployments_with_the_same_run_id_neither_see_nor_count_nor_remove_each_ot
     first.delete(&format!("/v1/containers/{their_id}")).refused(409, "out_of_scope");
 
     ours.release().ok();
-    first.restart();
     first.removes(&ours, &our_id, "run_terminal");
+    first.restart();
     assert_eq!(ours.delete_sandbox().ok()["reason"], "not_found");
     assert_eq!(theirs.sh("true").sandbox_id, their_id);
 }

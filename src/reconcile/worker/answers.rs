@@ -32,6 +32,7 @@ impl<L: Link> Worker<L> {
                 None => self.asks.sandboxes.push((need, answer)),
             }
         }
+        self.answer_fences();
         // A claim that finds nothing to hand over, or fails, ends once the container is gone.
         if self.subject.is_none() {
             self.asks.claims.clear();
@@ -39,6 +40,12 @@ impl<L: Link> Worker<L> {
         let present = self.subject.as_ref().map(|subject| &subject.container.id);
         let gone = self.asks.removals.extract_if(.., |(id, ..)| self.is_current && present != Some(&*id));
         gone.for_each(|(.., answer)| drop(answer.send(Ok(()))));
+    }
+
+    pub(super) fn answer_fences(&mut self) {
+        if matches!(self.tie(), Some(Tie::Still)) {
+            self.asks.fences.drain(..).for_each(|answer| drop(answer.send(Ok(()))));
+        }
     }
 
     /// `None` means: not yet.

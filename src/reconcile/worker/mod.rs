@@ -66,6 +66,8 @@ enum Tie<L> {
         granted: Option<Term>,
     },
     Revoked,
+    /// Revoked, and the supervisor has confirmed that no process is left.
+    Still,
 }
 
 impl<L> Subject<L> {
@@ -250,7 +252,7 @@ impl<L: Link> Worker<L> {
                 Tie::None => Contact::None,
                 Tie::Connecting(_) | Tie::Failed(_) => Contact::Pending,
                 Tie::Linked { granted, .. } => Contact::Linked { granted },
-                Tie::Revoked => Contact::Revoked,
+                Tie::Revoked | Tie::Still => Contact::Revoked,
             };
             observed.container = Some(&subject.container);
         }

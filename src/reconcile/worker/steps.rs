@@ -107,7 +107,14 @@ impl<L: Link> Worker<L> {
             return Ok(Step::Taken);
         }
         let shared = self.shared.clone();
-        let _turn = if is_pooled { Some(shared.refilling.lock().await) } else { None };
+        let _turn = match is_pooled.then(|| shared.refilling.try_lock()) {
+            Some(Err(_)) => {
+                // A run must not be promised a place whose holder waits in this queue.
+                self.vacate();
+                Some(shared.refilling.lock().await)
+            }
+            turn => turn.and_then(Result::ok),
+        };
         if !self.find_place(for_command).await? {
             return Ok(Step::Deferred);
         }
@@ -269,11 +276,10 @@ impl<L: Link> Worker<L> {
             return self.spare(&session);
         }
         if let Some(subject) = self.condemn(reason, wanted) {
-            subject.tie = Tie::Revoked;
+            let is_confirmed = timeout(REVOKE_PATIENCE, session.link.revoke()).await == Ok(true);
+            subject.tie = if is_confirmed { Tie::Still } else { Tie::Revoked };
         }
-        if timeout(REVOKE_PATIENCE, session.link.revoke()).await == Ok(true) {
-            self.asks.fences.drain(..).for_each(|answer| drop(answer.send(Ok(()))));
-        }
+        self.answer_fences();
     }
 
     /// Keeps a sandbox that was about to give way, and has turned out to be in use.
@@ -289,7 +295,9 @@ impl<L: Link> Worker<L> {
     async fn remove(&mut self, reason: Removal, wanted: &Wanted) -> Result<()> {
         let runtime = self.shared.runtime.clone();
         let Some(subject) = self.condemn(reason, wanted) else { return Ok(()) };
-        subject.tie = Tie::Revoked;
+        if !matches!(subject.tie, Tie::Still) {
+            subject.tie = Tie::Revoked;
+        }
         let removed = runtime.remove(&subject.container).await;
         // Whatever the answer, another container may have the name by now.
         self.is_current = false;
