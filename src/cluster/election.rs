@@ -1,9 +1,10 @@
 //! Decides by a Lease which replica does the background work.
 //!
 //! Safety never rests on it: two leaders only repeat each other's steps. So a leader that cannot
-//! reach the API server carries on until it sees another.
+//! reach the API server carries on until it sees another. So does one that cannot read the runs,
+//! but that one lets its Lease lapse, for a replica that can.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
 use kube::{Api, api::PostParams};
@@ -14,6 +15,7 @@ use tokio::{
 
 use crate::{
     model::{Result, Timestamp},
+    reconcile::Reconciler,
     runtime::pods::{
         Release,
         api::{call, race},
@@ -27,6 +29,7 @@ const LOOK: Duration = Duration::from_secs(1);
 pub struct Election {
     api: Api<Lease>,
     release: Release,
+    reconciler: Arc<Reconciler>,
     leads: watch::Sender<bool>,
 }
 
@@ -34,9 +37,9 @@ pub struct Election {
 type Sighting = Option<(Option<String>, Instant)>;
 
 impl Election {
-    pub fn new(release: &Release) -> Self {
+    pub fn new(release: &Release, reconciler: Arc<Reconciler>) -> Self {
         let api = Api::default_namespaced(release.client.clone());
-        Self { api, release: release.clone(), leads: watch::Sender::new(false) }
+        Self { api, release: release.clone(), reconciler, leads: watch::Sender::new(false) }
     }
 
     pub fn leads(&self) -> watch::Receiver<bool> {
@@ -75,10 +78,12 @@ impl Election {
         let (_, since) = sighting.get_or_insert_with(|| (version.clone(), Instant::now()));
 
         let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
-        if spec.holder_identity.as_ref() != Some(replica) {
-            if spec.holder_identity.is_some() && since.elapsed() < TERM {
-                return Ok(false);
-            }
+        let is_ours = spec.holder_identity.as_ref() == Some(replica);
+        let is_open = is_ours || spec.holder_identity.is_none() || since.elapsed() >= TERM;
+        if !is_open || !self.reconciler.can_read_runs().await {
+            return Ok(is_ours);
+        }
+        if !is_ours {
             (spec.holder_identity, spec.acquire_time) = (Some(replica.clone()), now.clone());
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }

@@ -36,7 +36,7 @@ impl Cluster {
         reconciler.lead(false);
         let mut classes = ClassWatch::new(&release, classes, production, runtime, reconciler.clone());
         classes.load().await;
-        Self { election: Election::new(&release), release, reconciler, classes }
+        Self { election: Election::new(&release, reconciler.clone()), release, reconciler, classes }
     }
 
     /// The future may be dropped at any point.

@@ -58,3 +58,25 @@ fn a_quota() {
     first.release().ok();
     release.shows(&second, "Running");
 }
+
+#[test]
+fn somebody_elses_finalizer() {
+    let release = Release::shared();
+    let run = release.api().leased(json!({"class": "busybox"}));
+    let old = run.sh("true").sandbox_id;
+    let pod = name(&release.pod(&run).unwrap());
+    let finalize = |finalizers: Value| {
+        let patch = json!({"metadata": {"finalizers": finalizers}});
+        release.kubectl(&format!("patch pod {pod} --type merge --patch {patch}"));
+    };
+    finalize(json!(["example.test/audit"]));
+    release.kubectl(&format!("delete pod {pod} --wait=false"));
+    release.shows(&run, "ClusterRefused");
+    let detail = run.exec(json!({"command": "true"})).refused(503, "cluster_refused");
+    assert!(detail.contains("example.test/audit"), "{detail}");
+
+    finalize(Value::Null);
+    release.shows(&run, "Running");
+    assert_ne!(run.sh("true").sandbox_id, old);
+    run.release().ok();
+}

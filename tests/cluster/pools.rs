@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::{
     classes::define,
-    harness::{Release, awaited, until},
-    support::{Background, Run, background, json, text},
+    harness::{Release, awaited, name, until},
+    support::{Background, Run, Value, background, json, text},
 };
 
 /// The UIDs of the Pods in the pool, once each replica has them ready.
@@ -46,13 +46,17 @@ fn a_pooled_pod_serves_one_run_once_whichever_replicas_race_for_it() {
     let refilled = pool(&release);
     assert!(used.iter().all(|id| !refilled.contains(id)));
 
-    // New replicas find a claimed Pod by its nameplate, and an edit replaces only those that wait.
+    // An edit replaces only those that wait. With no nameplate, the claim is as a crash would leave it.
     let (run, id) = (&runs[claimed], &used[claimed]);
     define(&release, "warm", json!({"pool": {"size": 0}}));
+    let nameplates = || release.list("pods?labelSelector=leasebox.dev/nameplate");
+    let is_its_own = |plate: &Value| plate["metadata"]["ownerReferences"][0]["uid"] == **id;
+    release.kubectl(&format!("delete pod {}", name(&nameplates().into_iter().find(is_its_own).unwrap())));
     release.set("podAnnotations.revision=two");
     let api = release.replica(&release.by_rank()[0]);
     assert_eq!(&Run { api: api.clone(), ..run.clone() }.sh("true").sandbox_id, id);
     assert_eq!(release.shows(run, "Running")["status"]["sandboxId"], **id);
+    assert!(nameplates().iter().any(is_its_own));
 
     for run in runs {
         Run { api: api.clone(), ..run }.release().ok();

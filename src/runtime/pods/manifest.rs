@@ -70,8 +70,7 @@ impl Pods {
             json!({"name": "home", "emptyDir": {"medium": "Memory", "sizeLimit": class.resources.home}}),
             json!({"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": class.resources.tmp}}),
         ];
-        let claim =
-            |it: &Mount| json!({"name": it.volume, "persistentVolumeClaim": {"claimName": it.claim.name}});
+        let claim = |Mount { volume, claim, target, .. }: &Mount| json!({"name": volume, "persistentVolumeClaim": {"claimName": claim.name, "readOnly": target == SKILLS}});
         volumes.extend(mounts.iter().map(claim));
         let own_secrets = self.home.pull_secrets.iter().map(|it| &it.name);
         let secrets = own_secrets

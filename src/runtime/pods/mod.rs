@@ -54,6 +54,7 @@ use crate::{
 const CONCURRENT_READS: usize = 32;
 /// How long one attempt waits for a kubelet to confirm a removal.
 const REMOVE_PATIENCE: Duration = Duration::from_secs(15);
+const FINALIZER_PATIENCE: Duration = Duration::from_secs(2);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(40);
 /// For every replica to learn of a deletion and stop granting, and for a supervisor to kill.
 const FENCE_MARGIN: Duration = Duration::from_secs(10);
@@ -208,7 +209,13 @@ impl Runtime for Pods {
             let fence = horizon::of(&pod) + FENCE_MARGIN;
             let is_fenced = self.watch.deleted_for(&container.id).is_some_and(|waited| waited > fence);
             let lost = observed::lost_node(&pod);
-            if pod.metadata.deletion_timestamp.is_none() || is_fenced {
+            // A grace of 0 means that the kubelet has confirmed, or that the Pod was forced.
+            if let (Some(0), [finalizer, ..]) = (pod.metadata.deletion_grace_period_seconds, pod.finalizers())
+                && began.elapsed() > FINALIZER_PATIENCE
+            {
+                let detail = format!("the finalizer {finalizer} keeps the deleted Pod from going");
+                return Err(Reason::ClusterRefused.error(detail));
+            } else if pod.metadata.deletion_timestamp.is_none() || is_fenced {
                 self.delete(&pod, is_fenced).await?;
             } else if lost.is_some() || began.elapsed() > REMOVE_PATIENCE {
                 let cause =

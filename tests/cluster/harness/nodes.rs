@@ -36,14 +36,26 @@ impl Nodes {
     /// Cuts the second node off until the result is dropped.
     #[track_caller]
     pub fn partition(&self) -> impl Drop {
-        struct Partition<'a>(&'a Nodes);
-        impl Drop for Partition<'_> {
+        self.drop_packets("n2".into(), "-i lan".into())
+    }
+
+    /// Cuts one Pod off from PostgreSQL until the result is dropped.
+    #[track_caller]
+    pub fn hide_database(&self, pod: &Value) -> impl Drop + use<'_> {
+        let packets = format!("-s {} -p tcp --dport 5432", text(&pod["status"]["podIP"]));
+        self.drop_packets(text(&pod["spec"]["nodeName"]), packets)
+    }
+
+    #[track_caller]
+    fn drop_packets(&self, node: String, packets: String) -> impl Drop {
+        struct Rule<'a>(&'a Nodes, String, String);
+        impl Drop for Rule<'_> {
             fn drop(&mut self) {
-                self.0.run("n2", "iptables -t mangle -D PREROUTING -i lan -j DROP");
+                self.0.run(&self.1, &format!("iptables -t mangle -D PREROUTING {} -j DROP", self.2));
             }
         }
-        self.run("n2", "iptables -t mangle -I PREROUTING -i lan -j DROP");
-        Partition(self)
+        self.run(&node, &format!("iptables -t mangle -I PREROUTING {packets} -j DROP"));
+        Rule(self, node, packets)
     }
 
     /// Gives, each time that it is called, the lines that a log has gained.

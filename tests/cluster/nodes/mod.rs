@@ -87,6 +87,19 @@ fn commands_go_on_without_the_api_server_and_watches_resume_after_their_410() {
     until("the Pod is replaced", || release.shows(&run, "Running")["status"]["restarts"] == 1);
 }
 
+#[test]
+fn a_leader_that_loses_the_database_leaves_the_cleanup_to_another() {
+    let (nodes, release) = (Nodes::ours(), Release::replicated("workspaces.enabled=false"));
+    let [leader, follower] = &release.by_rank()[..] else { panic!("two replicas") };
+    let abandoned = release.replica(follower).leased(json!({}));
+    abandoned.sh("true");
+
+    let _outage = nodes.hide_database(leader);
+    abandoned.lease(json!({"ttl_seconds": 3})).ok();
+    until("its Pod is gone", || release.pod(&abandoned).is_none());
+    assert_eq!(release.get("leases/leasebox")["spec"]["holderIdentity"], name(follower));
+}
+
 /// Prints the figures of "Capacity" in `docs/kubernetes.md`.
 #[test]
 fn a_run_costs_a_few_writes_and_its_heartbeats_and_commands_none() {
