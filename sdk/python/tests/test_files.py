@@ -1,6 +1,7 @@
 import io
 import os
 import random
+from pathlib import Path
 
 import pytest
 from harness import done
@@ -22,6 +23,15 @@ async def test_a_file_is_written_described_listed_read_and_removed(box):
     await done(box.remove("a dir", recursive=True))
     with pytest.raises(FileNotFound):
         await done(box.read(path))
+
+
+async def test_paths_and_modes_may_be_given_as_they_come(box, tmp_path):
+    assert (await done(box.write("~/tool", "x", mode="755"))).mode == "755"
+    assert (await done(box.run(["ls", Path("tool")], cwd=Path("/home/user")))).output == "tool\n"
+    await done(box.download("tool", tmp_path))
+    assert (tmp_path / "tool").read_text() == "x"
+    with pytest.raises(TypeError, match="open in binary mode"):
+        await done(box.pack(".", "home.tar"))
 
 
 async def test_an_empty_file_is_a_file(box):

@@ -1,13 +1,12 @@
 """Commands. Each has an id and names its sandbox, so that no retry can run it twice."""
 
 import secrets
-from base64 import b64encode
 from contextlib import suppress
 from typing import Any, Unpack
 from urllib.parse import quote
 
 from ._errors import CommandFailed, LeaseboxError
-from ._http import TIMEOUT, Fields
+from ._http import TIMEOUT, Base64, Fields
 from ._session import Session
 from ._types import Command, CommandOptions, CommandStatus, Result, decode
 
@@ -76,9 +75,7 @@ def describe(command: Command, options: CommandOptions) -> dict[str, Any]:
         "envs": dict(env) if env else None,
         "output_budget": options.get("output_budget"),
         "python": options.get("python"),
-        "stdin_b64": b64encode(stdin.encode() if isinstance(stdin, str) else stdin).decode()
-        if stdin
-        else None,
+        "stdin_b64": Base64(stdin.encode() if isinstance(stdin, str) else stdin) if stdin else None,
         "timeout_seconds": options.get("timeout"),
     }
 

@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Awaitable, Callable
 from functools import partial
 from io import BytesIO, TextIOBase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from secrets import token_hex
 from tempfile import TemporaryFile
 from typing import IO as File
@@ -32,10 +32,10 @@ async def read(box: Session, /, path: str, *, limit: int = READ_LIMIT) -> bytes:
 
 
 async def write(
-    box: Session, /, path: str, content: bytes | str | File[bytes], *, mode: int | None = None
+    box: Session, /, path: str, content: bytes | str | File[bytes], *, mode: int | str | None = None
 ) -> FileEntry:
     """Writes a file in one step, making its parents. By default its mode is the old one, or 644."""
-    query = {"path": path, "mode": None if mode is None else f"{mode:03o}"}
+    query = {"path": path, "mode": f"{mode:03o}" if isinstance(mode, int) else mode}
     body = content.encode() if isinstance(content, str) else content
     return decode(FileEntry, await _put(box, "/files", query, body))
 
@@ -88,7 +88,8 @@ async def download(
 ) -> list[str]:
     """Copies a file or directory to `local`, in constant memory, and writes nowhere else.
 
-    Links in a directory are left out, and their names returned: they could lead anywhere here.
+    A file goes inside `local` if that is a directory. Links in a directory are left out, and
+    their names returned: they could lead anywhere here.
     """
     target = Path(local)
     entry = await stat(box, path)
@@ -96,6 +97,8 @@ async def download(
         with TemporaryFile() as archive:
             await pack(box, path, archive, limit=limit)
             return await box._io.offload(partial(_extract, archive, target))
+    if target.is_dir():
+        target /= PurePosixPath(path).name
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.parent / f".leasebox-{token_hex(8)}"
     try:
@@ -164,7 +167,7 @@ async def _get(box: Session, route: str, path: str, file: File[bytes], limit: in
 
 def _from_the_start(file: File[bytes], attempt: Callable[[], Awaitable[T]]) -> Callable[[], Awaitable[T]]:
     """Rewinds `file` for each attempt: a retry must not go on from where the last one broke off."""
-    if isinstance(file, TextIOBase) or not file.seekable():
+    if isinstance(file, TextIOBase | str | os.PathLike) or not file.seekable():
         raise TypeError("give a file that is open in binary mode and can seek")
     start = file.tell()
 

@@ -1,6 +1,8 @@
 """HTTP/1.1 on kept-alive connections straight to the server, through no proxy."""
 
 import json
+import os
+from base64 import b64encode
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -23,6 +25,13 @@ _MAX_IDLE = 16
 _MAX_REPLY = 1 << 30
 
 
+class Base64:
+    """A field's bytes. Base64 needs no escapes, and `json` would take far longer to find that out."""
+
+    def __init__(self, data: bytes) -> None:
+        self.encoded = b64encode(data)
+
+
 class Pool:
     """Threads may share it: each exchange takes a connection for itself."""
 
@@ -43,7 +52,7 @@ class Pool:
             target += "?" + urlencode({name: value for name, value in query.items() if value is not None})
         media_type = "application/octet-stream"
         if isinstance(body, Mapping):
-            body, media_type = json.dumps(body).encode(), "application/json"
+            body, media_type = _to_json(body), "application/json"
         headers = [*self._headers, ("content-type", media_type)]
         if isinstance(body, bytes):
             headers.append(("content-length", str(len(body))))
@@ -165,6 +174,15 @@ class Exchange:
         except (OSError, h11.RemoteProtocolError) as error:
             raise _lost(error) from error
         return event
+
+
+def _to_json(fields: Fields) -> bytes:
+    """Beside a `Base64` there must be another field."""
+    plain = {name: value for name, value in fields.items() if not isinstance(value, Base64)}
+    pieces = [json.dumps(plain, default=os.fspath).encode()[:-1]]
+    for name in fields.keys() - plain.keys():
+        pieces += [f', "{name}": "'.encode(), fields[name].encoded, b'"']
+    return b"".join([*pieces, b"}"])
 
 
 def _lost(cause: Exception) -> ConnectionLost:
