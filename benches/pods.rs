@@ -1,6 +1,6 @@
 //! A warm command in a Pod, beside the API server's own exec; and a pooled start, beside a cold one.
 //!
-//! The two sides take turns, each with one library client that it keeps. Every command is `true`.
+//! The two sides take turns, each with one library client that it keeps. Every command is `bash -c true`.
 //! `make bench-cluster` runs it; `scripts/cluster/with` supplies its variables.
 
 use std::{
@@ -24,7 +24,9 @@ use serde_json::{Value, json};
 
 const WARM_UP: usize = 10;
 const COMMANDS: usize = 100;
-const STARTS: usize = 5;
+const STARTS: usize = 10;
+const TRUE: [&str; 3] = ["bash", "-c", "true"];
+const GOAL: f64 = 10.0;
 const SETTLE: Duration = Duration::from_secs(5);
 const NAMESPACE: &str = "leasebox-test";
 
@@ -41,11 +43,13 @@ fn compare(names: [&str; 2], rounds: Vec<[Duration; 2]>) {
     let [fast, slow] = [0, 1].map(|side| {
         let mut times: Vec<_> = rounds.iter().map(|round| round[side]).collect();
         times.sort();
-        let [median, tail] = [50, 95].map(|share| times[times.len() * share / 100]);
-        println!("{:<32}{median:>10.2?} median{tail:>10.2?} at the 95th percentile", names[side]);
+        let [median, tail] = [50, 99].map(|share| times[times.len() * share / 100]);
+        println!("{:<32}{median:>10.2?} median{tail:>10.2?} at the 99th percentile", names[side]);
         median
     });
-    println!("{:.1} times as fast, over {} rounds\n", slow.div_duration_f64(fast), rounds.len());
+    let ratio = slow.div_duration_f64(fast);
+    let verdict = if ratio >= GOAL { "met" } else { "missed" };
+    println!("{ratio:.1} times as fast, over {} rounds; the goal of {GOAL} is {verdict}\n", rounds.len());
 }
 
 /// A request of the benchmark's one worker.
@@ -64,7 +68,7 @@ async fn start(leasebox: &Client, class: &str) -> Result<Execution> {
 
 async fn command(leasebox: &Client, sandbox: &Execution) -> Result<()> {
     let execution = Execution { command_id: CommandId::random(), ..sandbox.clone() };
-    let reply = leasebox.exec(&execution, request(json!({"argv": ["true"]}))?).await?;
+    let reply = leasebox.exec(&execution, request(json!({"argv": TRUE}))?).await?;
     ensure!(json!(reply)["exit_code"] == 0, "the command failed");
     Ok(())
 }
@@ -75,7 +79,7 @@ async fn warm(leasebox: &Client, pods: Api<Pod>) -> Result<()> {
     let pod = listed.iter().find(|pod| pod.uid().as_ref() == Some(&sandbox.sandbox_id)).context("no Pod")?;
     let exec = async || {
         let mut process =
-            pods.exec(&pod.name_any(), ["true"], &AttachParams::default().container("sandbox")).await?;
+            pods.exec(&pod.name_any(), TRUE, &AttachParams::default().container("sandbox")).await?;
         let status = process.take_status().context("no status")?.await;
         ensure!(status.and_then(|it| it.status).as_deref() == Some("Success"), "the exec failed");
         Ok(())

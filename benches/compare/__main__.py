@@ -24,14 +24,20 @@ GROUPS = {
         transfers.transfers,
         admitted.jobs,
         scale.crowd,
+        scale.planner,
     ]
 }
 
 CONDITIONS = """
-Where the conditions differ: leasebox reads the lease from PostgreSQL before each command, confirms
-that its processes are gone, and runs it with no capabilities on a read-only root. The peers do none
-of this. SWE-ReX listens on the host's network. llm-sandbox's pool hands out used containers, through
-its own Python client."""
+Where the conditions differ:
+- leasebox reads the lease from PostgreSQL before each command, gives it a timeout, confirms that its
+  processes are gone, and runs it with no capabilities on a read-only root. The peers do none of this.
+- All run in leasebox's image, whose bash starts fast. That raises every ratio of warm commands.
+- Most of the cold start's lead is the engine's NetworkDisabled; one row gives Docker that too.
+- SWE-ReX listens on the host's network. Its JSON input is text, which its client must escape, where
+  leasebox's is base64, which its client must encode.
+- The client of leasebox's WebSocket masks with zeroes, which costs it nothing.
+- llm-sandbox's pool hands out used containers, through its own Python client."""
 
 
 def main() -> None:

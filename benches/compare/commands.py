@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+import floor
 import ours
 import peers
 from figures import Row, close_to, faster, race, under
@@ -32,14 +33,25 @@ def warm(binary: str, database: ours.Postgres) -> Iterator[Row]:
         idle_mib = ours.rss_kib(server.process.pid) / 1024
         run = server.lease()
         command = partial(server.execute, run, argv=TRUE)
-        with peers.swe_rex() as rex, peers.idle_container() as container:
-            mine, theirs, floor = race(
-                2000, command, partial(peers.swe_rex_execute, rex, TRUE), partial(spawn, TRUE)
+        with (
+            peers.swe_rex() as rex,
+            peers.idle_container() as container,
+            floor.spawner(TRUE) as bash,
+            floor.request(database) as bare_request,
+        ):
+            mine, theirs, request, _ = race(
+                2000, command, partial(peers.swe_rex_execute, rex, TRUE), bare_request, bash
             )
             yield faster("Warm `bash -c true`", mine, "SWE-ReX", theirs, 2, tail=True)
-            yield close_to("Warm `bash -c true`", mine, "the floor, bash spawned on the host", floor)
-            mine, theirs = race(200, command, partial(peers.docker_exec, container, TRUE))
+            least = bash.times.p50 + request.p50
+            parts = f"a spawn: {bash.times}; a request with one query: {request}"
+            ratios = f"{mine.p50 / least:.2f}× as long; the floor is {theirs.p50 / least:.1f}× SWE-ReX"
+            yield Row("Warm `bash -c true`", str(mine), f"the floor, {least:.2f} ms ({parts})", ratios)
+            # The engine cleans up for about 4 ms after it has answered, which slows whoever is next.
+            mine, theirs = race(400, command, partial(peers.docker_exec, container, TRUE), turn=20)
             yield faster("Warm `bash -c true`", mine, "Docker's exec", theirs, 15)
+            mine, theirs = race(200, command, partial(peers.docker_exec, container, TRUE))
+            yield faster("The same, in turns of one", mine, "Docker's exec", theirs, None)
 
             cli = partial(
                 subprocess.run, [binary, "exec", run, "--", *TRUE], env=server.environment, check=True
@@ -64,7 +76,9 @@ def variants(binary: str, database: ours.Postgres) -> Iterator[Row]:
         peers.swe_rex() as rex,
     ):
         run, rex_execute = server.lease(), partial(peers.swe_rex_execute, rex)
+        stock = ["/bin/bash", "-c", "true"]
         cases: list[tuple[str, dict[str, Any], list[str], str]] = [
+            ("Debian's own `/bin/bash -c true`", {"argv": stock}, stock, ""),
             ("A login shell's `command`: `echo`", {"command": "echo hi"}, ["bash", "-lc", "echo hi"], "hi\n"),
             ("A login shell's `command`: a pipeline", {"command": script}, ["bash", "-lc", script], "a\n"),
             ("`python`", {"command": source, "python": True}, ["python3", "-c", source], "499500\n"),
@@ -118,11 +132,11 @@ def throughput(binary: str, database: ours.Postgres) -> Iterator[Row]:
         contenders: list[list[Callable[[], object]]] = [
             [partial(server.execute, run, server.client.clone(), argv=TRUE) for run in runs],
             [partial(peers.swe_rex_execute, rex.clone(), TRUE) for rex in rexes],
-            [partial(spawn, TRUE)] * 8,
+            [stack.enter_context(floor.spawner(TRUE)) for _ in range(8)],
         ]
-        rounds = [[per_second(clients) for clients in contenders] for _ in range(3)]
-        mine, theirs, floor = map(statistics.median, zip(*rounds, strict=True))
-        beside, ratio = f"SWE-ReX: {theirs:.0f}; the floor: {floor:.0f}", mine / theirs
+        rounds = [[per_second(clients) for clients in contenders] for _ in range(5)]
+        mine, theirs, bare = map(statistics.median, zip(*rounds, strict=True))
+        beside, ratio = f"SWE-ReX: {theirs:.0f}; bare spawns: {bare:.0f}", mine / theirs
         yield Row(
             "Commands a second, 8 clients on 4 sandboxes",
             f"{mine:.0f}",

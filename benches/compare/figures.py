@@ -62,11 +62,12 @@ def trial(work: Work) -> Trial:
     return run
 
 
-def interleaved(rounds: int, *trials: Trial, warm_up: int = 2) -> list[Times]:
-    """Runs each trial once a round, in a new order each time."""
+def interleaved(count: int, *trials: Trial, turn: int = 1, warm_up: int = 2) -> list[Times]:
+    """Takes `count` samples of each trial, `turn` of them at a time, in a new order each round."""
     shuffler, samples = random.Random(0), [Times([]) for _ in trials]
-    for number in range(-warm_up, rounds):
-        for index in shuffler.sample(range(len(trials)), len(trials)):
+    for number in range(-warm_up, count // turn):
+        order = shuffler.sample(range(len(trials)), len(trials))
+        for index in [index for index in order for _ in range(turn)]:
             began = time.perf_counter()
             with trials[index]():
                 took = time.perf_counter() - began
@@ -75,8 +76,8 @@ def interleaved(rounds: int, *trials: Trial, warm_up: int = 2) -> list[Times]:
     return samples
 
 
-def race(rounds: int, *works: Work) -> list[Times]:
-    return interleaved(rounds, *map(trial, works))
+def race(count: int, *works: Work, turn: int = 1) -> list[Times]:
+    return interleaved(count, *map(trial, works), turn=turn)
 
 
 def faster(work: str, ours: Times, peer: str, theirs: Times, goal: float | None, tail: bool = False) -> Row:

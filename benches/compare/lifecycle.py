@@ -32,8 +32,8 @@ def starts(binary: str, database: ours.Postgres) -> Iterator[Row]:
             wait_for(lambda: not peers.exists(container) and server.gauge("leasebox_pool_ready") == POOL)
 
         @contextmanager
-        def docker() -> Iterator[None]:
-            with peers.idle_container() as container:
+        def docker(**fields: bool) -> Iterator[None]:
+            with peers.idle_container(**fields) as container:
                 peers.docker_exec(container, TRUE)
                 yield
 
@@ -43,48 +43,53 @@ def starts(binary: str, database: ours.Postgres) -> Iterator[Row]:
             yield
             session.close()
 
-        trials = partial(leasebox, "default"), partial(leasebox, "pooled"), docker, llm_sandbox
-        cold, pooled, engine, their_pooled = interleaved(40, *trials)
+        mine = partial(leasebox, "default"), partial(leasebox, "pooled")
+        theirs = docker, partial(docker, NetworkDisabled=True), llm_sandbox
+        cold, pooled, engine, tuned_engine, their_pooled = interleaved(40, *mine, *theirs)
         yield faster("Lease and first command, cold", cold, "Docker's create, start and exec", engine, 2)
+        yield faster(
+            "Lease and first command, cold", cold, "the same with `NetworkDisabled`", tuned_engine, None
+        )
         yield faster("Lease and first command, pooled", pooled, "llm-sandbox's pool", their_pooled, 5)
         yield faster("Lease and first command, pooled", pooled, "Docker's create, start and exec", engine, 20)
 
 
 def head_start(binary: str, database: ours.Postgres) -> Iterator[Row]:
-    """Both commands follow a second of quiet, which slows any process's start."""
-    first, later = Times([]), Times([])
+    """A second of quiet slows any process's start, so a warm command is timed after one too."""
+    first, later, at_once = Times([]), Times([]), Times([])
     with ours.server(binary, SANDBOX_DATABASE_URL=database.url) as server:
-        for _ in range(15):
+        for _ in range(20):
             run = server.lease()
-            for times in first, later:
-                time.sleep(1)
+            for times, pause in (first, 1), (later, 1), (at_once, 0):
+                time.sleep(pause)
                 began = time.perf_counter()
                 server.execute(run, argv=TRUE)
                 times.milliseconds.append((time.perf_counter() - began) * 1000)
             server.release(run)
-    yield close_to(
-        "First command, a second after the lease", first, "a warm one, after a second's pause", later, 2
-    )
+    work = "First command, a second after the lease"
+    yield close_to(work, first, "a warm one, after a second's pause", later, 2)
+    yield close_to(work, first, "a warm one, with no pause", at_once, 2)
 
 
 def releases(binary: str, database: ours.Postgres) -> Iterator[Row]:
-    stopped, gone = Times([]), Times([])
+    stopped, answered, gone = Times([]), Times([]), Times([])
     with ours.server(binary, SANDBOX_DATABASE_URL=database.url) as server:
         for _ in range(100):
             run = server.lease()
             container = server.execute(run, argv=TRUE)["sandbox_id"]
             sleeper = start_sleeper(server, run, container)
             caller, began = server.client, time.perf_counter()
-            # The reply is read last: it is the processes that are timed.
             caller.connection.request("DELETE", f"/v1/runs/{run}/lease?{ours.QUERY}", None, caller.headers)
             wait_until_gone(sleeper.exists)
             stopped.milliseconds.append((time.perf_counter() - began) * 1000)
-            wait_until_gone(partial(peers.exists, container))
-            gone.milliseconds.append((time.perf_counter() - began) * 1000)
             reply = caller.connection.getresponse()
             expect((reply.status, bool(reply.read())), (200, True))
+            answered.milliseconds.append((time.perf_counter() - began) * 1000)
+            wait_until_gone(partial(peers.exists, container))
+            gone.milliseconds.append((time.perf_counter() - began) * 1000)
         expect(server.containers(), 0)
     yield under("Release to processes stopped", stopped.p99, 50, "ms at p99", str(stopped))
+    yield Row("Release to its reply", str(answered))
     yield under("Release to container gone", gone.p99, 250, "ms at p99", str(gone))
 
 

@@ -14,9 +14,10 @@ LIMITS = {"Memory": 1024 * MIB, "MemorySwap": 1024 * MIB, "NanoCpus": 10**9, "Pi
 engine = Client()
 
 
-def start_container(command: list[str], network: str = "none") -> str:
-    host = {"NetworkMode": network, "Tmpfs": {"/tmp": "exec"}, **LIMITS}
-    created = engine.call("POST", "/containers/create", {"Image": IMAGE, "Cmd": command, "HostConfig": host})
+def start_container(command: list[str], network: str = "none", **fields: Any) -> str:
+    host = {"NetworkMode": network, "Tmpfs": {"/tmp": "exec"}, "LogConfig": {"Type": "none"}, **LIMITS}
+    config = {"Image": IMAGE, "Cmd": command, "HostConfig": host, **fields}
+    created = engine.call("POST", "/containers/create", config)
     engine.call("POST", f"/containers/{created['Id']}/start")
     return str(created["Id"])
 
@@ -30,8 +31,8 @@ def exists(container: str) -> bool:
 
 
 @contextmanager
-def idle_container() -> Iterator[str]:
-    container = start_container(["sleep", "infinity"])
+def idle_container(**fields: Any) -> Iterator[str]:
+    container = start_container(["sleep", "infinity"], **fields)
     try:
         yield container
     finally:
@@ -75,7 +76,8 @@ def swe_rex() -> Iterator[Client]:
 
 
 def swe_rex_execute(client: Client, argv: list[str]) -> str:
-    reply = client.call("POST", "/execute", {"command": argv, "timeout": 60})
+    """With no timeout, which would have it poll for the command's end. leasebox's commands have one."""
+    reply = client.call("POST", "/execute", {"command": argv})
     expect(reply["exit_code"], 0)
     return str(reply["stdout"])
 

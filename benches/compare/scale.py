@@ -2,22 +2,27 @@
 
 import itertools
 import multiprocessing
+import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from http.client import HTTPException
+from pathlib import Path
 
 import ours
 from commands import TRUE
-from figures import Row, close_to, race, under
-from wire import wait_for
+from figures import Row, Times, close_to, race, under
+from wire import expect, wait_for
 
 # Each lease has the default length and is renewed at a quarter of it.
 TTL_SECONDS = 120
 HEARTBEAT_SECONDS = 30
 # Long enough to hold a relist and a heartbeat of every run.
 IDLE_SECONDS = 30
+# Room for the logarithm of a sorted map, and for caches. A square would make it 100.
+LINEAR = 3
 
 
 @contextmanager
@@ -26,7 +31,7 @@ def heartbeats(server: ours.Server, runs: list[str]) -> Iterator[None]:
         server.client = server.client.clone()
         for run in itertools.cycle(runs):
             # The server is restarted in between.
-            with suppress(OSError):
+            with suppress(OSError, HTTPException, RuntimeError):
                 server.lease(run, ttl_seconds=TTL_SECONDS)
             time.sleep(HEARTBEAT_SECONDS / len(runs))
 
@@ -34,9 +39,13 @@ def heartbeats(server: ours.Server, runs: list[str]) -> Iterator[None]:
     process.start()
     try:
         yield
+        expect(process.is_alive(), True)
     finally:
         process.kill()
         process.join()
+    # Long leases again, so that nothing after this can come of a lapse.
+    for run in runs:
+        server.lease(run)
 
 
 def crowd(binary: str, database: ours.Postgres) -> Iterator[Row]:
@@ -49,7 +58,13 @@ def crowd(binary: str, database: ours.Postgres) -> Iterator[Row]:
         lone, runs = alone.lease(), [server.lease()]
         server.execute(runs[0], argv=TRUE)
         base_kib = ours.rss_kib(server.process.pid)
-        (before,) = race(1000, partial(alone.execute, lone, argv=TRUE))
+
+        def both() -> list[Times]:
+            return race(
+                1000, partial(server.execute, runs[-1], argv=TRUE), partial(alone.execute, lone, argv=TRUE)
+            )
+
+        before, _ = both()
         for count in 50, 500:
             runs += [server.lease() for _ in range(count - len(runs))]
             wait_for(partial(all_running, server, count), seconds=900, every=1)
@@ -57,11 +72,7 @@ def crowd(binary: str, database: ours.Postgres) -> Iterator[Row]:
                 server.execute(run, argv=TRUE)
             with heartbeats(server, runs):
                 name = f"{count} sandboxes"
-                many, one = race(
-                    1000,
-                    partial(server.execute, runs[-1], argv=TRUE),
-                    partial(alone.execute, lone, argv=TRUE),
-                )
+                many, one = both()
                 yield close_to(f"{name}: warm command", many, "a controller with one", one, 1.2)
                 yield close_to(f"{name}: warm command", many, "one, before the others started", before, 1.2)
                 yield from upkeep(name, server, count, base_kib)
@@ -79,6 +90,19 @@ def crowd(binary: str, database: ours.Postgres) -> Iterator[Row]:
             goal="none left",
             met=left == 0,
         )
+
+
+def planner(_binary: str, _database: ours.Postgres) -> Iterator[Row]:
+    command = ["cargo", "bench", "--quiet", "--locked", "--bench", "planner"]
+    few, many = map(float, subprocess.check_output(command, cwd=Path(__file__).parent).split())
+    yield Row(
+        "The planner, for each of 100,000 runs",
+        f"{many:.2f} µs",
+        f"for each of 1,000: {few:.2f} µs",
+        f"{many / few:.2f}× as long",
+        "linear",
+        many / few <= LINEAR,
+    )
 
 
 def all_running(server: ours.Server, count: int) -> bool:

@@ -76,6 +76,13 @@ def stream_in(server: ours.Server, run: str, data: bytes) -> bytes:
         return output_of(read)
 
 
+def json_in(server: ours.Server, run: str, data: bytes) -> None:
+    """Built as the SDK builds it: base64 needs no escapes, so it does not go through `json`."""
+    fields = json.dumps(ours.HOLDER | {"argv": STORE}).encode()
+    body = b"".join([fields[:-1], b', "stdin_b64": "', base64.b64encode(data), b'"}'])
+    expect(server.client.call("POST", f"/v1/runs/{run}/exec", body)["exit_code"], 0)
+
+
 def transfers(binary: str, database: ours.Postgres) -> Iterator[Row]:
     data = log_lines()
     text, counted = data.decode(), f"{SIZE}\n".encode()
@@ -116,7 +123,7 @@ def transfers(binary: str, database: ours.Postgres) -> Iterator[Row]:
             ),
             (
                 "in, as JSON",
-                lambda: server.execute(run, argv=STORE, stdin_b64=base64.b64encode(data).decode()),
+                lambda: json_in(server, run, data),
                 "SWE-ReX",
                 lambda: rex.call("POST", "/write_file", {"path": "/tmp/data", "content": text}),
             ),
@@ -128,5 +135,6 @@ def transfers(binary: str, database: ours.Postgres) -> Iterator[Row]:
             ),
         ]
         for way, our_work, peer, their_work in contests:
-            mine, theirs = race(12, our_work, their_work)
+            mine, theirs = race(20, our_work, their_work)
+            expect(server.client.open("GET", file).read(), data)
             yield faster(f"32 MiB {way}", mine, peer, theirs, 2)
