@@ -24,7 +24,9 @@ pub struct Sandboxes {
 impl Sandboxes {
     pub async fn get(&self, id: &RunId) -> Result<Sandbox> {
         let report = self.reconciler.report(&Key::Run(id.clone())).await;
-        report.ok_or_else(|| Reason::NotFound.error(format!("run {id} has no sandbox")))
+        report.ok_or_else(|| {
+            Reason::NotFound.error(format!("run {id} has no sandbox: it has ended, or never began"))
+        })
     }
 
     /// The containers that are bound to a run.

@@ -42,7 +42,12 @@ pub async fn serve(settings: Settings) -> anyhow::Result<()> {
     let tokens = Tokens::new(&settings.ensure_token()?, approver_token);
     let stores = stores(&settings)?;
     let Site { runtime, naming, release, docker } = Site::find(&settings).await?;
-    let _scope = docker.as_ref().map(|docker| docker.take_scope()).transpose()?;
+    let _scope = match &docker {
+        Some(docker) => Some(docker.take_scope().await?.context(
+            "another controller is already serving this scope; stop it, or give this one its own data root",
+        )?),
+        None => None,
+    };
     let site = docker.filter(|_| settings.jobs.is_some()).map(|docker| docker.site()).transpose()?;
     let listener = TcpListener::bind(settings.listen).await;
     let listener =

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{command::CommandArgs, interrupt::Interrupts, output::print, target::TargetArgs};
 use crate::model::CommandId;
@@ -29,7 +29,13 @@ impl Exec {
         let execution = target.execution(self.name.unwrap_or_else(CommandId::random));
         if self.detach {
             let status = target.client.detach(&execution, command.request(&target.holder)).await?;
-            print(format!("{}\n", status.command_id))?;
+            let (name, run) = (status.command_id, target.run);
+            ensure!(
+                status.running || status.exit_code == Some(0),
+                "the command \"{name}\" has already ended; `leasebox logs {run} {name}` may say why. \
+                 A name runs once, so starting again takes another"
+            );
+            print(format!("{name}\n"))?;
             return Ok(ExitCode::SUCCESS);
         }
         let mut interrupts = Interrupts::catch()?;

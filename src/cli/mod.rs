@@ -99,6 +99,10 @@ pub fn main() -> ExitCode {
         Ok(verb) => verb.run().unwrap_or_else(|error| output::report(&error)),
         Err(usage) => {
             _ = usage.print();
+            let runs_command = std::env::args_os().nth(1).is_some_and(|verb| verb == "run" || verb == "exec");
+            if usage.use_stderr() && runs_command && !std::env::args_os().any(|word| word == "--") {
+                output::note("The command goes after `--`.");
+            }
             ExitCode::from(u8::from(usage.use_stderr()))
         }
     }

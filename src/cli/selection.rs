@@ -1,5 +1,7 @@
 //! Which objects a verb is about: `TYPE [NAME…]`, or `TYPE/NAME…`.
 
+use std::{error::Error, str::FromStr};
+
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
@@ -61,8 +63,9 @@ impl Selection {
 
     /// The runs named, for a `verb` that knows sandboxes only.
     pub fn sandboxes(words: &[String], verb: &str) -> Result<Vec<RunId>> {
-        let Self { kind, names } = Self::parse(words)?;
-        ensure!(kind == Kind::Sandboxes, "{verb} works on sandboxes only: leasebox {verb} sandbox RUN");
+        let kind = words.first().and_then(|word| Kind::parse(word.split('/').next()?).ok());
+        ensure!(kind == Some(Kind::Sandboxes), "{verb} works on sandboxes only: leasebox {verb} sandbox RUN");
+        let names = Self::parse(words)?.names;
         names.iter().map(|name| run_id(name)).collect()
     }
 }
@@ -79,6 +82,14 @@ pub fn one_run(word: &str) -> Result<RunId> {
     }
 }
 
+/// `ID`, or `job/ID` or `proposal/ID` as `get -o name` prints it.
+pub fn ledger_id<T: FromStr<Err: Error + Send + Sync + 'static>>(word: &str) -> Result<T> {
+    match word.split_once('/') {
+        Some((kind, id)) if matches!(Kind::parse(kind)?, Kind::Jobs | Kind::Proposals) => Ok(id.parse()?),
+        _ => Ok(word.parse()?),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -92,6 +103,13 @@ mod tests {
         let wanted = Selection { kind: Kind::Sandboxes, names: vec!["a".into(), "b".into()] };
         for line in ["sandboxes a b", "Sandbox a b", "sbx/a sandbox.leasebox.dev/b"] {
             assert_eq!(parse(line).unwrap(), wanted, "{line}");
+        }
+    }
+
+    #[test]
+    fn an_id_of_the_ledger_may_have_its_type() {
+        for word in ["job-1", "job/job-1", "proposal/job-1"] {
+            assert_eq!(ledger_id::<String>(word).unwrap(), "job-1");
         }
     }
 

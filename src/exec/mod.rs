@@ -17,7 +17,7 @@ pub use self::{
 };
 use crate::{
     channel::{Broken, Call, Delivery, Exec, Pipe, Stdin, Writer},
-    model::{Command, CommandId, HOME, Holder, Key, Naming, Reason, Result, RunId, workdir_mount},
+    model::{Command, CommandId, HOME, Holder, Key, Naming, Reason, Result, RunId, absolute},
     reconcile::Need,
 };
 
@@ -76,7 +76,6 @@ impl Commands {
         let access = self.gate.enter(run, need).await?;
 
         let id = command.id.unwrap_or_else(CommandId::random);
-        let home = access.session.binding.workdir.as_deref().map_or(HOME.into(), workdir_mount);
         let mut env = command.env;
         let term = command.terminal.map(|_| ("TERM", "xterm-256color"));
         for (name, value) in [("HOME", HOME), ("TMPDIR", "/tmp"), ("LANG", "C.UTF-8")].into_iter().chain(term)
@@ -91,11 +90,7 @@ impl Commands {
             fingerprint,
             grant: access.grant(),
             program: command.program,
-            cwd: match command.cwd {
-                Some(cwd) if cwd.starts_with('/') => cwd,
-                Some(cwd) => format!("{home}/{cwd}"),
-                None => home,
-            },
+            cwd: absolute(access.session.binding.workdir.as_deref(), command.cwd.as_deref()),
             env,
             timeout_ms: command.timeout_ms,
             grace_ms: GRACE_MS,

@@ -10,7 +10,7 @@ pub use self::transfer::Transfer;
 use crate::{
     channel::{Call, FileAction, FileCall},
     exec::{Access, Gate},
-    model::{FileEntry, FileQuery, HOME, Holder, Listing, Result, RunId, Unpacked, workdir_mount},
+    model::{FileEntry, FileQuery, Holder, Listing, Result, RunId, Unpacked, absolute},
     reconcile::Need,
 };
 
@@ -32,8 +32,7 @@ impl Place {
 
     /// A relative path starts where commands do.
     pub fn new(access: Access, path: &str) -> Self {
-        let start = access.session.binding.workdir.as_deref().map_or(HOME.into(), workdir_mount);
-        Self { access, path: if path.starts_with('/') { path.into() } else { format!("{start}/{path}") } }
+        Self { path: absolute(access.session.binding.workdir.as_deref(), Some(path)), access }
     }
 
     pub async fn read(self) -> Result<Transfer> {

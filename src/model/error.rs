@@ -110,7 +110,7 @@ reasons! {
 
     FeatureDisabled: 403 "feature_disabled" "enable_docker_sandbox" "Start the server with SANDBOX_JOBS=true and a SANDBOX_APPROVER_TOKEN.";
     ManagedEgressUnavailable: 409 "managed_egress_unavailable" "use_network_disabled" "Set network.mode to disabled, or use a class whose network is an Allowlist.";
-    ApprovalRequired: 403 "approval_required" "request_approval" "Have an approver approve the proposal, then ask again under a new Idempotency-Key.";
+    ApprovalRequired: 403 "approval_required" "request_approval" "Have an approver approve the proposal, or a new one if it was denied or used; then ask under a new Idempotency-Key.";
     PolicyDenied: 403 "policy_denied" "stay_within_policy" "Propose a job within the class's executables, resources and network.";
     PermissionDenied: 403 "permission_denied" "take_lease" "Only the holder of a running run's lease gets a job admitted.";
     BudgetExhausted: 409 "budget_exhausted" "raise_budget" "Have an approver raise the run's budget, or start another run.";

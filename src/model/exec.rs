@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{
     CommandId, Holder, Owner, Reason, Result, TerminalSize, Uid, Workdir,
@@ -54,6 +54,20 @@ pub struct ExecRequest {
     pub envs: Option<BTreeMap<String, String>>,
     /// Run on a terminal of this size, which is stdin, stdout and stderr in one.
     pub terminal: Option<TerminalSize>,
+    #[serde(rename = "timeout", alias = "env", alias = "stdin", skip_serializing)]
+    #[schemars(skip)]
+    pub misnamed: Option<Misnamed>,
+}
+
+/// Unknown fields are ignored, as workers of other runners expect, but not those that were surely
+/// meant for one of ours.
+#[derive(Clone, Debug)]
+pub enum Misnamed {}
+
+impl<'de> Deserialize<'de> for Misnamed {
+    fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
+        Err(de::Error::custom("no such field; there are timeout_seconds, envs and stdin_b64"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -128,6 +142,7 @@ impl ExecRequest {
             stdin_b64,
             envs,
             terminal,
+            misnamed: None,
         }
     }
 

@@ -12,6 +12,24 @@ pub fn workdir_mount(workdir: &str) -> String {
     format!("{HOME}/workspace/{workdir}")
 }
 
+/// A leading `~` is the home, as in a shell.
+pub fn expand_home(path: &str) -> String {
+    match path.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{HOME}{rest}"),
+        _ => path.into(),
+    }
+}
+
+/// A path in a sandbox. A relative one, or none, starts in the workdir's mount or else in the home.
+pub fn absolute(workdir: Option<&str>, path: Option<&str>) -> String {
+    let start = workdir.map_or(HOME.into(), workdir_mount);
+    match path.map(expand_home) {
+        Some(path) if path.starts_with('/') => path,
+        Some(path) => format!("{start}/{path}"),
+        None => start,
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Naming {
     prefix: String,

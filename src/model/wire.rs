@@ -11,6 +11,7 @@ use super::{
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct LeaseRequest {
     pub uid: Uid,
     pub owner: Owner,

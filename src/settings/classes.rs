@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
-use super::read_text;
+use super::{read_text, yaml_error};
 use crate::model::{Class, ClassName, Classes, SandboxClassSpec};
 
 const MAX_FILE: usize = 1 << 20;
@@ -53,8 +53,7 @@ pub fn load(file: &Path, default: Class) -> Result<Classes> {
 }
 
 fn parse(text: &str, default: Class) -> Result<Classes> {
-    let mut documents: Vec<Document> = serde_saphyr::from_multiple(text)
-        .map_err(|error| anyhow!("{}", error.to_string().trim_start_matches("error: ")))?;
+    let mut documents: Vec<Document> = serde_saphyr::from_multiple(text).map_err(yaml_error)?;
     // The others derive from `default`, wherever in the file it stands.
     documents.sort_by_key(|document| document.metadata.name.value != default.name);
 

@@ -99,7 +99,7 @@ pub fn one_of<T: Copy>(choices: &[(&str, T)]) -> impl FnOnce(&str) -> Result<T> 
         let choice = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
         choice.map(|(_, value)| *value).ok_or_else(|| {
             let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-            anyhow!("{text:?} is none of {}", words.join(", "))
+            anyhow!("expected {}, not {text:?}", words.join(" or "))
         })
     }
 }

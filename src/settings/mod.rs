@@ -94,3 +94,9 @@ pub fn read_text(file: &Path, limit: usize) -> io::Result<String> {
         str::from_utf8(&bytes).map_err(|_| io::Error::other("the file is not UTF-8; save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').into())
 }
+
+/// In words for whoever wrote the file.
+pub fn yaml_error(error: serde_saphyr::Error) -> anyhow::Error {
+    let text = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    anyhow::anyhow!("{}", text.trim_start_matches("error: "))
+}

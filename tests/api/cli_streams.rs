@@ -98,6 +98,8 @@ fn a_detached_command_is_started_listed_followed_and_cancelled() {
     assert!(follower.wait().unwrap().success());
     assert!(stdout(leasebox(&run, "ps", &[])).contains("Cancelled   143"));
     assert!(!leasebox(&run, "cancel", &["web"]).status.success());
+    let again = leasebox(&run, "exec", &["-d", "--name", "web", "--", "sh", "-c", script]);
+    assert!(!again.status.success() && String::from_utf8_lossy(&again.stderr).contains("already ended"));
 }
 
 #[test]

@@ -70,6 +70,7 @@ fn only_the_holder_renews_releases_or_executes(setup: Setup) {
 fn bad_terms_are_refused_and_leave_no_run(setup: Setup) {
     let server = setup.start();
     for (field, value) in [
+        ("sandbox_class", json!("small")),
         ("ttl_seconds", json!(0)),
         ("ttl_seconds", json!(3601)),
         ("ttl_seconds", json!(-1)),

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::{connect, selection::one_run};
 use crate::{
     client::Client,
-    model::{FileQuery, RunId},
+    model::{FileQuery, RunId, expand_home},
     settings::ClientArgs,
 };
 
@@ -50,7 +50,8 @@ impl Cp {
         let query = FileQuery {
             uid: spec.uid.parse()?,
             owner: spec.owner.parse()?,
-            path: if path.is_empty() { "." } else { path }.into(),
+            // Expanded here, so that no copy is named `~`.
+            path: expand_home(if path.is_empty() { "." } else { path }),
             workdir: spec.workdir,
             sandbox_id: None,
             mode: None,

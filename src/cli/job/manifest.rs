@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
-use crate::{model::job::Manifest, settings::read_text};
+use crate::{
+    model::job::Manifest,
+    settings::{read_text, yaml_error},
+};
 
 /// Room for indentation and comments around the 64 KiB that count.
 const MAX_FILE: usize = 1 << 20;
@@ -13,8 +16,7 @@ const MAX_FILE: usize = 1 << 20;
 pub fn read(file: &Path) -> Result<Manifest> {
     let parse = || {
         let text = read_text(if file == "-" { Path::new("/dev/stdin") } else { file }, MAX_FILE)?;
-        serde_saphyr::from_str(&text)
-            .map_err(|error| anyhow!("{}", error.to_string().trim_start_matches("error: ")))
+        serde_saphyr::from_str(&text).map_err(yaml_error)
     };
     parse().with_context(|| file.display().to_string())
 }

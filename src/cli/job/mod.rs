@@ -13,6 +13,7 @@ use self::show::Output;
 use super::{
     connect,
     output::{note, print, with_progress},
+    selection::{ledger_id, one_run},
 };
 use crate::{
     client::{self, Client, patiently},
@@ -42,6 +43,7 @@ pub enum Job {
     },
     /// Propose a job, as the holder of a run's lease
     Propose {
+        #[arg(value_parser = one_run)]
         run: RunId,
         /// A manifest in JSON or YAML, or - for standard input
         #[arg(short = 'f', long = "filename", value_name = "FILE")]
@@ -58,6 +60,7 @@ pub enum Job {
     Deny(Decide),
     /// Set a run's permission mode or budget, with the approver token
     Permit {
+        #[arg(value_parser = one_run)]
         run: RunId,
         /// approval, full_access or debug; none replaces an approval
         #[arg(long, value_parser = mode)]
@@ -73,6 +76,7 @@ pub enum Job {
     },
     /// Ask for a proposal's admission, which gives the job's id
     Admit {
+        #[arg(value_parser = ledger_id::<ProposalId>)]
         proposal: ProposalId,
         /// The same key gets the same answer [default: a new one]
         #[arg(long, alias = "idempotency-key", value_parser = key)]
@@ -87,6 +91,7 @@ pub enum Job {
     /// Show a job, or exactly what a proposal would run
     Status {
         /// A job's id, or a proposal's
+        #[arg(value_parser = ledger_id::<String>)]
         id: String,
         /// Wait for the job's receipt, and fail unless it succeeded
         #[arg(short, long)]
@@ -96,12 +101,14 @@ pub enum Job {
     },
     /// Print the stdout and stderr of a job that has ended
     Logs {
+        #[arg(value_parser = ledger_id::<JobId>)]
         job: JobId,
         #[command(flatten)]
         connection: ClientArgs,
     },
     /// Write one of a job's artifacts to standard output
     Artifact {
+        #[arg(value_parser = ledger_id::<JobId>)]
         job: JobId,
         /// Relative to /output
         path: String,
@@ -121,6 +128,7 @@ pub struct Common {
 
 #[derive(Args)]
 pub struct Decide {
+    #[arg(value_parser = ledger_id::<ProposalId>)]
     proposal: ProposalId,
     #[command(flatten)]
     common: Common,
@@ -128,6 +136,7 @@ pub struct Decide {
 
 #[derive(Args)]
 pub struct Change {
+    #[arg(value_parser = ledger_id::<JobId>)]
     job: JobId,
     /// The same key does nothing again [default: the job's id]
     #[arg(long, alias = "idempotency-key", value_parser = key)]

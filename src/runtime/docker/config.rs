@@ -158,12 +158,17 @@ fn mount(source: &Path, target: &str, read_only: bool) -> Mount {
 }
 
 /// Engines drop, with a mere warning, what they cannot do, and plugins may rewrite a request.
-pub fn verify(asked: &ContainerCreateBody, found: &ContainerInspectResponse) -> Result<()> {
+pub fn verify(asked: &ContainerCreateBody, found: &ContainerInspectResponse, dialect: Dialect) -> Result<()> {
     let (want, has) =
         (asked.host_config.clone().unwrap_or_default(), found.host_config.clone().unwrap_or_default());
     let none = |list: &Option<Vec<String>>| list.as_ref().is_none_or(Vec::is_empty);
     let private =
         |mode: &Option<String>| matches!(mode.as_deref(), None | Some("" | "private" | "shareable"));
+    let drops_all = match dialect {
+        Dialect::Docker => has.cap_drop == want.cap_drop,
+        // It lists those of its own default set that the container lacks.
+        Dialect::Podman => !none(&has.cap_drop),
+    };
     let options = has.security_opt.clone().unwrap_or_default();
     let image = |id: &Option<String>| id.as_deref().map(|id| id.trim_start_matches("sha256:").to_owned());
 
@@ -186,7 +191,7 @@ pub fn verify(asked: &ContainerCreateBody, found: &ContainerInspectResponse) -> 
         ("user", found.config.as_ref().is_some_and(|config| config.user == asked.user)),
         ("read-only root", has.readonly_rootfs == Some(true)),
         ("privileges", has.privileged != Some(true) && has.devices.as_ref().is_none_or(Vec::is_empty)),
-        ("capabilities", none(&has.cap_add) && !none(&has.cap_drop)),
+        ("capabilities", none(&has.cap_add) && drops_all),
         (
             "no-new-privileges",
             options.iter().any(|it| it.starts_with("no-new-privileges") && !it.ends_with("false")),

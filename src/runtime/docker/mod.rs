@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 use tokio::{
     net::UnixListener,
     sync::Semaphore,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use self::{
@@ -41,6 +41,8 @@ use crate::model::{Blueprint, Class, Container, Key, Naming, Phase, Reason, Resu
 
 /// More at once only makes each slower, until calls time out.
 const CONCURRENT_CHANGES: usize = 16;
+/// Longer than a controller that stops waits for its requests.
+const SUCCESSION_PATIENCE: Duration = Duration::from_secs(3);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Docker {
@@ -79,9 +81,16 @@ impl Docker {
         &self.naming
     }
 
-    /// Makes this process the scope's one controller, for as long as the result is held.
-    pub fn take_scope(&self) -> Result<std::fs::File> {
-        self.rendezvous.lock()
+    /// Makes this process the scope's one controller, for as long as the result is held. `None`
+    /// if another is, and is not just about to stop.
+    pub async fn take_scope(&self) -> Result<Option<std::fs::File>> {
+        let began = Instant::now();
+        loop {
+            match self.rendezvous.lock()? {
+                None if began.elapsed() < SUCCESSION_PATIENCE => sleep(Duration::from_millis(50)).await,
+                lock => return Ok(lock),
+            }
+        }
     }
 
     /// Names the place where this scope's containers are. For the holder of the scope.
@@ -175,7 +184,7 @@ impl Docker {
         let targets = expected.mounts.targets();
         let greet = async { Channel::open(ticket.admit(&expected.listener).await, targets).await };
         let ((channel, hello), found) = tokio::try_join!(greet, self.inspect(id))?;
-        config::verify(&expected.config, &found.unwrap_or_default())?;
+        config::verify(&expected.config, &found.unwrap_or_default(), self.engine.dialect().await?)?;
         expected.mounts.confirm(&hello.mounts)?;
         Ok(channel)
     }

@@ -134,7 +134,10 @@ fn platform(info: &SystemInfo, class: &Class) -> Result<String> {
     } else if !info.security_options.iter().flatten().any(confines) {
         "the engine applies no seccomp profile".into()
     } else if let Some(runtime) = class.runtime_class_name.as_ref().filter(unknown_runtime) {
-        format!("the engine has no runtime {runtime}; register it, or correct SANDBOX_CONTAINER_RUNTIME")
+        format!(
+            "the engine has no runtime {runtime}; register it, or correct SANDBOX_CONTAINER_RUNTIME \
+             or the class's runtimeClassName"
+        )
     } else {
         return Ok(format!("{os}/{architecture}, seccomp"));
     };

@@ -100,19 +100,18 @@ impl Rendezvous {
     }
 
     /// Takes the lock that one controller of a scope holds, and clears away earlier releases'
-    /// binaries. Live sandboxes have their own links to those.
-    pub fn lock(&self) -> Result<File> {
+    /// binaries. Live sandboxes have their own links to those. `None` while another holds it.
+    pub fn lock(&self) -> Result<Option<File>> {
         self.make_root().map_err(unusable)?;
         let lock = File::create(self.root.join("lock")).map_err(unusable)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Reason::DataRootUnusable
-                .error("another controller is already serving this scope (the same data root)"),
-            TryLockError::Error(error) => unusable(error),
-        })?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            locked => locked.map_err(|error| unusable(error.into()))?,
+        }
         for name in self.names().filter(|name| name.starts_with(BINARY_PREFIX) && *name != *BINARY_NAME) {
             let _ = fs::remove_file(self.root.join(name));
         }
-        Ok(lock)
+        Ok(Some(lock))
     }
 
     /// A random name, made once, that tells this data root from one of the same path on another host.

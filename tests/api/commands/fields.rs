@@ -57,6 +57,7 @@ fn a_command_starts_in_its_cwd_or_else_the_workdir_or_else_the_home() {
     assert_eq!(run.output("mkdir -p below; pwd"), format!("{mount}\n"));
     let pwd = |cwd| run.exec(json!({"command": "pwd", "cwd": cwd})).outcome().output;
     assert_eq!(pwd("/tmp"), "/tmp\n");
+    assert_eq!([pwd("~"), pwd("~/workspace")], ["/home/user\n", "/home/user/workspace\n"]);
     assert_eq!(pwd("below"), format!("{mount}/below\n"));
 }
 
@@ -138,6 +139,8 @@ fn a_bad_field_is_named_and_nothing_runs() {
             ("timeout_seconds", json!([0, -1, 3601, "soon"])),
             ("output_budget", json!([-1, (160 << 20) + 1])),
             ("stdin_b64", json!(["not base64!", 7])),
+            ("timeout", json!([1])),
+            ("env", json!([{"A": "x"}])),
             (
                 "envs",
                 json!([{"1A": "x"}, {"A-B": "x"}, {"A=B": "x"}, {"": "x"}, {"A": 7}, {"A": "a\0"}, ["A"]]),
