@@ -1,4 +1,4 @@
-//! Engines that restart or fall silent.
+//! Engines that restart, fall silent, or do not do as they were asked.
 
 use std::time::Duration;
 
@@ -68,4 +68,15 @@ fn with_a_quiet_event_stream_the_relist_alone_converges() {
         (!server.engine().exists(&stray.id)).then_some(())
     });
     assert_eq!([run.replaced(&id)], *server.containers());
+}
+
+#[test]
+fn dropping_some_capabilities_is_not_dropping_all() {
+    let engine = PrivateEngine::docker();
+    let (server, proxy) = Server::setup().on_private(&engine).start_behind_proxy();
+    proxy.misreport(r#""CapDrop":["ALL"]"#, r#""CapDrop":["BPF"]"#);
+    server
+        .leased(json!({"class": "lazy"}))
+        .exec(json!({"command": "true"}))
+        .refused(503, "sandbox_unverified");
 }

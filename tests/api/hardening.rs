@@ -4,7 +4,7 @@ use std::{fs, io::ErrorKind, net::TcpListener};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{PrivateEngine, SANDBOX_IMAGE, Server, TOKEN, Value, eventually, items, json, text};
+use crate::support::{SANDBOX_IMAGE, Server, TOKEN, Value, eventually, items, json, text};
 
 fn is_empty(list: &Value) -> bool {
     list.as_array().is_none_or(Vec::is_empty)
@@ -62,17 +62,6 @@ fn a_container_that_is_not_what_was_asked_for_runs_nothing() {
     }
     assert!(!server.setup.workspace("alice").join("project/ran").exists());
     assert_eq!(server.containers(), [""; 0]);
-}
-
-#[test]
-fn dropping_some_capabilities_is_not_dropping_all() {
-    let engine = PrivateEngine::docker();
-    let (server, proxy) = Server::setup().on_private(&engine).start_behind_proxy();
-    proxy.misreport(r#""CapDrop":["ALL"]"#, r#""CapDrop":["BPF"]"#);
-    server
-        .leased(json!({"class": "lazy"}))
-        .exec(json!({"command": "true"}))
-        .refused(503, "sandbox_unverified");
 }
 
 #[test]
