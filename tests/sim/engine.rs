@@ -35,7 +35,7 @@ pub struct Sandbox {
     pub is_forfeit: bool,
     /// The key under which it first ran a command.
     pub served: Option<Key>,
-    was_claimed: bool,
+    pub claim: Claim,
     has_name: bool,
 }
 
@@ -46,6 +46,14 @@ pub enum Origin {
     /// In the scope, with no controller expecting it.
     Unexpected,
     Foreign,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Claim {
+    None,
+    /// No controller has heard that it succeeded, so any may give the sandbox up.
+    Unanswered,
+    Answered,
 }
 
 impl Sandbox {
@@ -102,7 +110,7 @@ impl World {
             supervisor: Supervisor::new(),
             is_forfeit: false,
             served: None,
-            was_claimed: false,
+            claim: Claim::None,
             has_name: true,
         });
         self.announce_container(&container.key);
@@ -140,11 +148,9 @@ impl World {
 
     /// As on Docker, a claim is recorded first, and from then on the container fits no key.
     fn record_claim(&mut self, id: &str) -> Result<()> {
-        let sandbox = self.engine.find(id).filter(|sandbox| !sandbox.was_claimed);
+        let sandbox = self.engine.find(id).filter(|sandbox| sandbox.claim == Claim::None);
         let sandbox = sandbox.ok_or_else(|| Reason::SandboxFailed.error("it is gone, or was claimed"))?;
-        // Until its claim is answered, it may be given up.
-        sandbox.is_forfeit = true;
-        (sandbox.was_claimed, sandbox.container.binding) = (true, None);
+        (sandbox.claim, sandbox.container.binding) = (Claim::Unanswered, None);
         Ok(())
     }
 
@@ -242,7 +248,7 @@ impl Runtime<Wire> for Process {
         self.world.lock().record_claim(&id)?;
         let claimed =
             self.change(move |world, is_awaited| world.rename(&id, key, binding, is_awaited)).await?;
-        self.world.lock().engine.find(&claimed.id).into_iter().for_each(|it| it.is_forfeit = false);
+        self.world.lock().engine.find(&claimed.id).into_iter().for_each(|it| it.claim = Claim::Answered);
         Ok(claimed)
     }
 

@@ -6,7 +6,7 @@ use leasebox::model::{Key, RunId, Term};
 use tokio::time::Instant;
 
 use crate::{
-    engine::{Origin, Sandbox},
+    engine::{Claim, Origin, Sandbox},
     world::World,
 };
 
@@ -71,7 +71,7 @@ impl World {
         let unused_may_yield = deployment.capacity < 32 || deployment.has_workdirs;
         let Some(sandbox) = self.engine.find(id) else { return };
         let was_verified = sandbox.supervisor.term.is_some();
-        sandbox.is_forfeit |= sandbox.is_pooled();
+        sandbox.is_forfeit |= sandbox.is_pooled() || sandbox.claim == Claim::Unanswered;
         sandbox.is_forfeit |=
             !sandbox.is_running() || !was_verified || (unused_may_yield && !sandbox.supervisor.was_used);
         let (is_ours, is_forfeit) = (sandbox.origin != Origin::Foreign, sandbox.is_forfeit);
@@ -97,9 +97,10 @@ impl World {
         self.require(is_own && is_alone, Invariant::OneOwnerAtATime, format_args!("{sender} in {id}"));
     }
 
-    /// A container that nobody awaited cannot be planned for. Convergence counts those too.
+    /// A container that nobody awaited, under its name, cannot be planned for. Convergence counts those too.
     pub fn check_capacity(&mut self) {
-        let count = self.engine.in_scope().filter(|it| it.origin == Origin::Awaited).count();
+        let is_known = |it: &&Sandbox| it.is_pooled() || it.claim != Claim::Unanswered;
+        let count = self.engine.in_scope().filter(is_known).filter(|it| it.origin == Origin::Awaited).count();
         let fits = count <= self.deployment.capacity;
         self.require(fits, Invariant::WithinCapacity, format_args!("{count} containers"));
     }

@@ -83,7 +83,8 @@ impl PrivateEngine {
         let log = File::create(directory.path().join("log")).unwrap();
         let mut command = tethered("unshare");
         command.env("PATH", format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap())).arg("--net");
-        command.stdout(log.try_clone().unwrap()).stderr(log);
+        // Podman leaves a file named `oom` where it was started.
+        command.current_dir(directory.path()).stdout(log.try_clone().unwrap()).stderr(log);
         arguments(&mut command, directory.path(), &format!("unix://{}", engine.socket.display()));
 
         let mut private = Self { engine, command, process: None, directory };

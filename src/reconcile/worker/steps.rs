@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
@@ -107,13 +108,11 @@ impl<L: Link> Worker<L> {
             return Ok(Step::Taken);
         }
         let shared = self.shared.clone();
-        let _turn = match is_pooled.then(|| shared.refilling.try_lock()) {
-            Some(Err(_)) => {
-                // A run must not be promised a place whose holder waits in this queue.
-                self.vacate();
-                Some(shared.refilling.lock().await)
-            }
-            turn => turn.and_then(Result::ok),
+        // News ends the wait, as a run may have been promised the place. Both are cancel safe.
+        let _turn = tokio::select! {
+            biased;
+            turn = OptionFuture::from(is_pooled.then(|| shared.refilling.lock())) => turn,
+            () = self.slot.wake.notified() => return Ok(Step::Taken),
         };
         if !self.find_place(for_command).await? {
             return Ok(Step::Deferred);
