@@ -102,7 +102,7 @@ fn micros_a_run(count: usize) -> f64 {
 
 fn main() {
     fastrand::seed(0);
-    let rounds: Vec<_> = (0..9).map(|_| [FEW, MANY].map(micros_a_run)).collect();
+    let rounds: Vec<_> = (0..5).map(|_| [FEW, MANY].map(micros_a_run)).collect();
     let [few, many] = [0, 1].map(|size| {
         let mut times: Vec<_> = rounds.iter().map(|round| round[size]).collect();
         times.sort_by(f64::total_cmp);

@@ -93,7 +93,8 @@ def crowd(binary: str, database: ours.Postgres) -> Iterator[Row]:
 
 
 def planner(_binary: str, _database: ours.Postgres) -> Iterator[Row]:
-    command = ["cargo", "bench", "--quiet", "--locked", "--bench", "planner"]
+    """Built as the tests are: an optimised build would take minutes, and replace the binary under test."""
+    command = ["cargo", "bench", "--quiet", "--locked", "--profile", "dev", "--bench", "planner"]
     few, many = map(float, subprocess.check_output(command, cwd=Path(__file__).parent).split())
     yield Row(
         "The planner, for each of 100,000 runs",
