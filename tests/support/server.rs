@@ -9,6 +9,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     thread,
+    time::{Duration, Instant},
 };
 
 use rustix::process::Signal;
@@ -235,6 +236,17 @@ impl Server {
         self.wait_until_live();
     }
 
+    /// The engine finishes a create whose caller was killed. Each has its directory by then, but
+    /// not each directory will get a container.
+    fn await_creates(&self) {
+        let entries = fs::read_dir(self.setup.data_root().join(".leasebox")).into_iter().flatten().flatten();
+        let begun = entries.filter(|entry| entry.path().is_dir()).count();
+        let deadline = Instant::now() + Duration::from_secs(5);
+        while self.containers().len() < begun && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(40));
+        }
+    }
+
     #[track_caller]
     fn wait_until_live(&mut self) {
         eventually("the server listens", || {
@@ -259,6 +271,7 @@ impl Drop for Server {
             eprintln!("--- the server's log ---\n{}", self.setup.log());
         }
         if self.engine().send("GET", "/_ping", b"").is_ok() {
+            self.await_creates();
             self.containers().iter().for_each(|container| self.engine().remove(container));
         }
     }
