@@ -17,6 +17,10 @@ pub enum Key {
 }
 
 impl Key {
+    pub fn is_pool(&self) -> bool {
+        matches!(self, Self::Pool(..))
+    }
+
     /// The run whose lease decides the key's fate.
     pub fn run(&self) -> Option<&RunId> {
         match self {

@@ -1,12 +1,12 @@
 //! Where a sandbox may connect, and where it has tried to.
 
-use std::{borrow::Cow, fmt, net::IpAddr, num::NonZeroU16, str::FromStr};
+use std::{fmt, net::IpAddr, num::NonZeroU16, str::FromStr};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Reason};
+use super::{Error, Reason, inline_schema};
 
 pub const MAX_RULES: usize = 256;
 
@@ -123,17 +123,7 @@ impl From<HostPattern> for String {
     }
 }
 
-impl JsonSchema for HostPattern {
-    fn schema_name() -> Cow<'static, str> {
-        "HostPattern".into()
-    }
-    fn inline_schema() -> bool {
-        true
-    }
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "maxLength": 256, "pattern": r"^((\*\.)?[A-Za-z0-9_.-]+|\[?[0-9A-Fa-f:.]+\]?)$"})
-    }
-}
+inline_schema!(HostPattern, {"type": "string", "maxLength": 256, "pattern": r"^((\*\.)?[A-Za-z0-9_.-]+|\[?[0-9A-Fa-f:.]+\]?)$"});
 
 /// As in a URL.
 impl fmt::Display for Host {

@@ -89,8 +89,8 @@ impl Places {
             // Pools sort after runs, so from the back they give way first.
             let candidates = self.taken.holders(place).rev();
             let mut candidates =
-                candidates.take_while(|other| !is_pool(key) && (takes_any || other.run().is_none()));
-            candidates.find(|other| takes_any || is_pool(other)).cloned()
+                candidates.take_while(|other| !key.is_pool() && (takes_any || other.run().is_none()));
+            candidates.find(|other| takes_any || other.is_pool()).cloned()
         };
         let yielding =
             [&promised, &Place::Leaving { heir: None }, &Place::Ahead].into_iter().find_map(holder_of);
@@ -120,7 +120,7 @@ impl Places {
     pub fn occupy(&mut self, key: &Key) {
         self.waiting.remove(key);
         if self.taken.get(key).is_none() {
-            self.taken.insert(key, if is_pool(key) { Place::Ahead } else { Place::Used });
+            self.taken.insert(key, if key.is_pool() { Place::Ahead } else { Place::Used });
         }
     }
 
@@ -180,8 +180,4 @@ impl Places {
         matches!(self.taken.get(key), Some(Place::Ahead | Place::Used))
             && self.taken.insert(key, to).is_some()
     }
-}
-
-fn is_pool(key: &Key) -> bool {
-    matches!(key, Key::Pool(..))
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::model::{Binding, Chore, Container, Holder, Key, Phase, Removal, Term, Workdir};
+use crate::model::{Binding, Chore, Container, Holder, Phase, Removal, Term, Workdir};
 
 /// What the store says of a key.
 #[derive(Clone, Debug, PartialEq)]
@@ -120,7 +120,7 @@ fn doom(wanted: &Wanted, container: &Container, observed: Observed<'_>, now: Now
         Wanted::Sandbox(want) => want,
     };
     let wrong_workdir = want.workdir.is_some() && want.workdir != binding.workdir;
-    let is_pooled = matches!(container.key, Key::Pool(..));
+    let is_pooled = container.key.is_pool();
     let was_used = matches!(observed.contact, Contact::Linked { .. }) && !observed.is_unused;
     let mismatch = binding.mismatch(&want.holder);
     (is_pooled && (mismatch.is_some() || was_used))

@@ -33,8 +33,7 @@ fn keys(class: &Class) -> impl Iterator<Item = Key> {
 impl<L: Link> Reconciler<L> {
     /// Has every pool follow its class as that now stands.
     pub fn wake_pools(self: &Arc<Self>) {
-        let mut pools: Vec<_> =
-            self.slots.lock().keys().filter(|key| matches!(key, Key::Pool(..))).cloned().collect();
+        let mut pools: Vec<_> = self.slots.lock().keys().filter(|key| key.is_pool()).cloned().collect();
         for class in self.config.classes.all() {
             pools.extend(keys(&class).take(self.config.max_containers));
         }

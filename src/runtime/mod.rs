@@ -104,7 +104,7 @@ pub struct Common {
 impl Common {
     pub fn bounds(&self, Blueprint { key, binding, class, .. }: &Blueprint) -> Bounds {
         // A run that claims a pooled sandbox gets a whole lifetime, however long that has waited.
-        let once_claimed = if matches!(key, Key::Pool(..)) { class.max_lifetime_seconds } else { 0 };
+        let once_claimed = if key.is_pool() { class.max_lifetime_seconds } else { 0 };
         Bounds {
             // A little late, so that a controller that is there gets to give the reason.
             lifetime_ms: (u64::from(binding.lifetime_seconds) + u64::from(once_claimed) + 3) * 1000,

@@ -62,7 +62,7 @@ impl Sandbox {
     }
 
     pub fn is_pooled(&self) -> bool {
-        matches!(self.container.key, Key::Pool(..))
+        self.container.key.is_pool()
     }
 }
 

@@ -213,8 +213,7 @@ impl<L: Link> Worker<L> {
             (container, _) => {
                 if let Some(gone) = self.subject.take() {
                     // Another replica may have claimed a pooled one.
-                    let reason =
-                        if matches!(self.key, Key::Pool(..)) { Removal::PoolChanged } else { Removal::Died };
+                    let reason = if self.key.is_pool() { Removal::PoolChanged } else { Removal::Died };
                     // A Pod that was forced out of the API server may still run.
                     if let Some(session) = gone.session().filter(|_| reason == Removal::Died) {
                         let _ = timeout(steps::REVOKE_PATIENCE, session.link.revoke()).await;

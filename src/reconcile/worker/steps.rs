@@ -88,7 +88,7 @@ impl<L: Link> Worker<L> {
             }
         };
 
-        let is_pooled = matches!(self.key, Key::Pool(..));
+        let is_pooled = self.key.is_pool();
         let restarts = self.next_restart.as_ref().filter(|(owner, _)| *owner == *holder.owner);
         let binding = Binding {
             uid_directory: holder.uid.directory(),

@@ -15,7 +15,7 @@ use tokio::{
 use super::{Pods, horizon, install, manifest, pool::POOLED_ANNOTATION};
 use crate::{
     channel::tls::{Credentials, PORT},
-    model::{Container, Key, Reason, Result},
+    model::{Container, Reason, Result},
     runtime::Channel,
 };
 
@@ -27,7 +27,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 impl Pods {
     pub(super) async fn link(&self, container: &Container) -> Result<Channel> {
         let pod = self.sealed(container).await?;
-        let is_pooled = matches!(container.key, Key::Pool(..));
+        let is_pooled = container.key.is_pool();
         if !is_pooled && pod.annotations().contains_key(POOLED_ANNOTATION) {
             self.put_up_nameplate(&pod, &container.key).await?;
         }

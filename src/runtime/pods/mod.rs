@@ -131,7 +131,7 @@ impl Pods {
     /// With `force`, the API server forgets the Pod without a word from its node.
     async fn delete(&self, pod: &Pod, force: bool) -> Result<()> {
         // A claim that comes in between saves a pooled Pod.
-        let is_pooled = self.container(pod).is_some_and(|it| matches!(it.key, Key::Pool(..)));
+        let is_pooled = self.container(pod).is_some_and(|it| it.key.is_pool());
         let resource_version = pod.resource_version().filter(|_| is_pooled);
         let preconditions = Some(Preconditions { uid: pod.uid(), resource_version });
         let params =
